@@ -36,7 +36,7 @@ endif()
 
 # klock_layer(NAME [DEPENDENCY...]): the C files of this folder as the library klock_NAME.
 function(klock_layer name)
-    file(GLOB sources CONFIGURE_DEPENDS *.c)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
     add_library(klock_${name} STATIC ${sources})
     target_link_libraries(klock_${name} PUBLIC ${ARGN})
     set_property(GLOBAL APPEND PROPERTY KLOCK_LAYERS klock_${name})
@@ -44,8 +44,8 @@ endfunction()
 
 # Lowest layer first: each may use only those before it.
 foreach(layer base metrics bpf exporter/config exporter/tracing exporter/naming exporter/workloads
-        exporter/collection exporter/query exporter/aggregation exporter/inspect exporter/http
-        exporter/report exporter/cli deploy)
+        exporter/collection exporter/sources exporter/query exporter/aggregation exporter/inspect
+        exporter/http exporter/report exporter/cli deploy)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
         add_subdirectory(${layer})
     endif()

@@ -1,6 +1,7 @@
 #include "base/log.h"
 
 #include "base/text.h"
+#include "base/thread.h"
 
 #include <jansson.h>
 #include <pthread.h>
@@ -18,7 +19,8 @@ static struct {
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     struct buffer lines;
-    bool started, writing;
+    struct thread *writer;
+    bool writing;
     uint64_t dropped;
 } queue = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
 
@@ -28,33 +30,25 @@ void log_configure(enum log_level level, enum log_format format)
     line_format = format;
 }
 
-static void *write_lines(UNUSED void *argument)
+static int write_lines(UNUSED void *context, UNUSED int *readable)
 {
     pthread_mutex_lock(&queue.mutex);
-    for (;;) {
-        while (!queue.lines.length)
-            pthread_cond_wait(&queue.changed, &queue.mutex);
-
-        AUTO_BUFFER struct buffer lines = queue.lines;
-
-        queue.lines = (struct buffer){0};
-        queue.writing = true;
-        pthread_mutex_unlock(&queue.mutex);
-        (void)fputs(lines.data, stderr);
-        pthread_mutex_lock(&queue.mutex);
-        queue.writing = false;
-        pthread_cond_broadcast(&queue.changed);
-    }
-    return NULL;
+    AUTO_BUFFER struct buffer lines = queue.lines;
+    queue.lines = (struct buffer){0};
+    queue.writing = true;
+    pthread_mutex_unlock(&queue.mutex);
+    (void)fputs(buffer_text(&lines), stderr);
+    pthread_mutex_lock(&queue.mutex);
+    queue.writing = false;
+    pthread_cond_broadcast(&queue.changed);
+    pthread_mutex_unlock(&queue.mutex);
+    return THREAD_UNTIL_WOKEN;
 }
 
 void log_start_writer(void)
 {
-    pthread_t thread;
-
-    queue.started = pthread_create(&thread, NULL, write_lines, NULL) == 0;
-    if (queue.started)
-        pthread_detach(thread);
+    queue.writer = thread_start(&(struct thread_options){"klock-log", write_lines, NULL,
+                                                         "a full log pipe stops the harvest"});
 }
 
 void log_flush(void)
@@ -78,13 +72,13 @@ uint64_t log_dropped_lines(void)
 static void submit(const struct buffer *line)
 {
     pthread_mutex_lock(&queue.mutex);
-    if (!queue.started)
+    if (!queue.writer)
         (void)fputs(line->data, stderr);
     else if (queue.lines.length + line->length > QUEUE_LIMIT_BYTES)
         __atomic_fetch_add(&queue.dropped, 1, __ATOMIC_RELAXED);
     else
         buffer_append(&queue.lines, line->data, line->length);
-    pthread_cond_broadcast(&queue.changed);
+    thread_wake(queue.writer);
     pthread_mutex_unlock(&queue.mutex);
 }
 

@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include "base/clock.h"
 #include "base/map.h"
 
 #include <pthread.h>
@@ -39,13 +40,57 @@ void text_printable(struct buffer *out, const char *text)
     append_valid(out, text, strlen(text), true);
 }
 
+/* Leases are counted in periods, so that a process that was stopped for long loses none at once. */
+#define PERIOD_NS (600 * NS_PER_S)
+#define LEASE_PERIODS 12
+
+struct shared_text {
+    uint64_t last_period;
+    int holders;
+};
+
+static struct {
+    pthread_mutex_t mutex;
+    struct map texts;
+    uint64_t period, period_end_ns;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static const char *share(const char *text, uint32_t periods, int holders)
+{
+    pthread_mutex_lock(&pool.mutex);
+    struct shared_text *shared = map_put(&pool.texts, text, strlen(text), sizeof(*shared), NULL);
+    shared->last_period = MAX(shared->last_period, pool.period + periods);
+    shared->holders += holders;
+    pthread_mutex_unlock(&pool.mutex);
+    return map_key(shared);
+}
+
 const char *text_intern(const char *text)
 {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static struct map strings;
+    return share(text, UINT32_MAX, 0);
+}
 
-    pthread_mutex_lock(&mutex);
-    const char *copy = map_key(map_put(&strings, text, strlen(text), 0, NULL));
-    pthread_mutex_unlock(&mutex);
-    return copy;
+const char *text_lease(const char *text)
+{
+    return share(text, LEASE_PERIODS, 0);
+}
+
+void text_hold(const char *text, int change)
+{
+    share(text, LEASE_PERIODS, change);
+}
+
+size_t text_expire_leases(uint64_t now_ns)
+{
+    pthread_mutex_lock(&pool.mutex);
+    if (now_ns >= pool.period_end_ns) {
+        pool.period_end_ns = now_ns + PERIOD_NS;
+        map_for_each(struct shared_text, shared, &pool.texts)
+            if (!shared->holders && shared->last_period < pool.period)
+                map_remove(&pool.texts, shared);
+        pool.period++;
+    }
+    size_t count = pool.texts.count;
+    pthread_mutex_unlock(&pool.mutex);
+    return count;
 }

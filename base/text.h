@@ -10,6 +10,12 @@ void text_sanitize(struct buffer *out, const char *text, size_t size);
 /* The same, with backslashes and control characters escaped as in C: for a terminal or a log. */
 void text_printable(struct buffer *out, const char *text);
 
-/* A copy of a string that lasts as long as the process; equal strings get the same pointer.
- * Only for text that the kernel's build bounds, such as the names of functions and locks. */
+/* Both give a copy, and equal strings get the same pointer. An interned one lasts as long as the
+ * process, so it is only for text that the kernel's build bounds. A leased one lasts for two hours
+ * after it was last asked for, which outlasts the history, and for as long as it is held. */
 const char *text_intern(const char *text);
+const char *text_lease(const char *text);
+/* Adds 1 or -1 to the holders of such a copy. */
+void text_hold(const char *text, int change);
+/* Call at least every few minutes. Returns how many copies there are. */
+size_t text_expire_leases(uint64_t now_ns);

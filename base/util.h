@@ -14,6 +14,8 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 #define UNUSED __attribute__((unused))
+/* For qsort: the lesser comes first. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(free_indirect)
@@ -56,6 +58,18 @@ bool ends_with(const char *text, const char *suffix);
 #define vec_for_each(item, vec)                                                                   \
     for (__typeof__(*(vec)->at) *(item) = (vec)->at; (item) && (item) < (vec)->at + (vec)->count; \
          (item)++)
+#define vec_sort(vec, compare) \
+    ((vec)->count ? qsort((void *)(vec)->at, (vec)->count, sizeof(*(vec)->at), compare) : (void)0)
+/* Removes the items for which `condition` is false, and keeps the order. */
+#define vec_keep(item, vec, condition)        \
+    do {                                      \
+        size_t kept_ = 0;                     \
+                                              \
+        vec_for_each(item, vec)               \
+            if (condition)                    \
+                (vec)->at[kept_++] = *(item); \
+        (vec)->count = kept_;                 \
+    } while (0)
 #define vec_free(vec) \
     (free((void *)(vec)->at), (vec)->at = NULL, (vec)->count = (vec)->capacity = 0)
 

@@ -12,10 +12,11 @@ endforeach()
 if(KLOCK_WERROR)
     list(APPEND flags -Werror)
 endif()
-file(GLOB headers CONFIGURE_DEPENDS *.h)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 
-# bpf_skeleton(NAME SOURCE [FLAG...]): the header bpf/NAME.skel.h, which embeds the object.
-function(bpf_skeleton name source)
+# bpf_skeleton(NAME [FLAG...]): the header bpf/NAME.skel.h, which embeds the object.
+function(bpf_skeleton name)
+    set(source klock.bpf.c)
     add_custom_command(OUTPUT ${name}.skel.h BYPRODUCTS ${name}.o DEPENDS ${source} ${headers}
         COMMAND ${BPF_CLANG} ${flags} ${ARGN} -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${name}.o
         COMMAND ${BPF_STRIP} -g ${name}.o
@@ -27,7 +28,6 @@ endfunction()
 add_library(klock_bpf INTERFACE)
 target_link_libraries(klock_bpf INTERFACE PkgConfig::LIBBPF)
 
-bpf_skeleton(klock_plain klock.bpf.c)
-bpf_skeleton(klock_task klock.bpf.c -DWITH_TASK_KFUNCS=1)
-bpf_skeleton(klock_slab klock.bpf.c -DWITH_TASK_KFUNCS=1 -DWITH_SLAB_KFUNC=1)
-bpf_skeleton(klock_critical critical.bpf.c -DWITH_TASK_KFUNCS=0 -DWITH_SLAB_KFUNC=0)
+bpf_skeleton(klock_plain -DWITH_TASK_KFUNCS=0)
+bpf_skeleton(klock_task -DWITH_TASK_KFUNCS=1)
+bpf_skeleton(klock_slab -DWITH_TASK_KFUNCS=1 -DWITH_SLAB_KFUNC=1)

@@ -11,6 +11,8 @@ struct aggregator;
 struct aggregator *aggregator_new(const struct config *config);
 void aggregator_free(struct aggregator *aggregator);
 
-/* Returns a new reference. `began_ns` is when the harvest began. */
+/* Returns a new reference. `began_ns` is when the harvest began. `read` is the last harvest whose
+ * snapshot anyone has read. */
 const struct snapshot *aggregator_add(struct aggregator *aggregator, const struct batch *batch,
-                                      const struct status *status, uint64_t began_ns);
+                                      const struct status *status, uint64_t began_ns,
+                                      uint64_t read);

@@ -1,9 +1,15 @@
-#include "exporter/aggregation/cgroup_series.h"
-
+/* The series that say which workload suffered and which caused it, and the totals of subtrees.
+ * */
 #include "base/clock.h"
+#include "exporter/aggregation/harvest.h"
 #include "exporter/workloads/cgroup_path.h"
 
 #include <string.h>
+
+struct cgroup_series {
+    struct table suffered, blamed, subtrees;
+    struct map gains; /* those not yet counted */
+};
 
 /* What a pod with no name yet has gained is held back this long, so that it gets one series. */
 #define HOLD_BACK_NS (2500 * NS_PER_MS)
@@ -36,8 +42,10 @@ static struct cgroup_member *overflow(struct cgroup_series *series, enum gain_ki
     return table_pin(kind == GAIN_SUFFERED ? &series->suffered : &series->blamed, labels);
 }
 
-void cgroup_series_init(struct cgroup_series *series, const struct config *config)
+static void init(void *state, const struct config *config)
 {
+    struct cgroup_series *series = state;
+
     unsigned cap = config->series.max_cgroups;
 
     table_init_capped(&series->suffered, config, cap, 4, sizeof(struct cgroup_member));
@@ -48,8 +56,10 @@ void cgroup_series_init(struct cgroup_series *series, const struct config *confi
     table_pin(&series->subtrees, LABELS("/"));
 }
 
-void cgroup_series_free(struct cgroup_series *series)
+static void release(void *state)
 {
+    struct cgroup_series *series = state;
+
     map_for_each(struct gain, gain, &series->gains)
         ref_put(gain->workload);
     map_free(&series->gains);
@@ -81,7 +91,7 @@ static void add_gain(struct cgroup_series *series, const struct gain *more)
 
 static bool is_unknown(const struct workload *workload)
 {
-    return strcmp(workload->path, "unknown") == 0;
+    return workload == workload_unknown();
 }
 
 /* With either side unknown, so is whether the victim was another, and no one is blamed. */
@@ -93,8 +103,8 @@ static void add_blame(struct cgroup_series *series, const struct wait *wait, uin
 
         if (!is_unknown(owner))
             add_gain(series, &(struct gain){self ? GAIN_BLAMED_BY_SELF : GAIN_BLAMED_BY_OTHER,
-                                            self ? NULL : wait->lock.name, owner, 0,
-                                            wait->shares[i].ns * wait->weight, now_ns});
+                                            self ? NULL : wait->resource.name, owner, 0,
+                                            share_total_ns(wait, &wait->shares[i]), now_ns});
     }
 }
 
@@ -187,13 +197,16 @@ static void expose_seconds(const struct table *table, const struct harvest *harv
     table_expose_usage(table, harvest, family);
 }
 
-void cgroup_series_harvest(struct cgroup_series *series, const struct harvest *harvest)
+static void add_harvest(void *state, const struct harvest *harvest)
 {
+    struct cgroup_series *series = state;
     const struct batch *batch = harvest->batch;
 
-    table_advance(&series->suffered, harvest->number, batch->end_ns);
-    table_advance(&series->blamed, harvest->number, batch->end_ns);
-    table_advance(&series->subtrees, harvest->number, batch->end_ns);
+    if (!harvest->status->features[FEATURE_CGROUPS].enabled)
+        return;
+    table_start(&series->suffered, harvest);
+    table_start(&series->blamed, harvest);
+    table_start(&series->subtrees, harvest);
     count_workloads(series, batch);
     count_subtrees(&series->subtrees, batch);
     map_for_each(struct cgroup_member, member, &series->suffered.members)
@@ -203,3 +216,6 @@ void cgroup_series_harvest(struct cgroup_series *series, const struct harvest *h
     expose_seconds(&series->blamed, harvest, CGROUP_BLAMED_SECONDS);
     expose_seconds(&series->subtrees, harvest, CGROUP_SUBTREE_SECONDS);
 }
+
+const struct series_group cgroup_series = {sizeof(struct cgroup_series), init, add_harvest,
+                                           release};

@@ -1,7 +1,13 @@
-#include "exporter/aggregation/critical_series.h"
-
+/* The series of critical sections and of untraced spinning. */
 #include "base/clock.h"
+#include "exporter/aggregation/harvest.h"
+#include "exporter/aggregation/window.h"
 #include "exporter/query/describe.h"
+
+struct critical_series {
+    struct table sections, spins;
+    struct window longest[SECTION_KINDS];
+};
 
 /* Labels: kind, caller, source. */
 struct section_member {
@@ -15,17 +21,20 @@ struct spin_member {
     uint64_t spin_ns;
 };
 
-void critical_series_init(struct critical_series *series, const struct config *config)
+static void init(void *state, const struct config *config)
 {
-    *series = (struct critical_series){0};
+    struct critical_series *series = state;
+
     table_init_capped(&series->sections, config, config->series.max_critical_callers, 3,
                       sizeof(struct section_member));
     table_init_capped(&series->spins, config, config->series.max_critical_callers, 2,
                       sizeof(struct spin_member));
 }
 
-void critical_series_free(struct critical_series *series)
+static void release(void *state)
 {
+    struct critical_series *series = state;
+
     table_free(&series->sections);
     table_free(&series->spins);
     for (enum section_kind kind = 0; kind < SECTION_KINDS; kind++)
@@ -41,7 +50,7 @@ static void *member_or_other(struct table *table, const char *const *labels, uin
 
 static void harvest_lengths(struct table *table, const struct harvest *harvest)
 {
-    table_advance(table, harvest->number, harvest->batch->end_ns);
+    table_start(table, harvest);
     vec_for_each(section, &harvest->batch->sections) {
         uint64_t total_ns = section->length_ns * section->weight;
         struct section_member *member = member_or_other(table,
@@ -71,10 +80,10 @@ static void harvest_maxima(struct window *windows, const struct harvest *harvest
 
 static void harvest_spins(struct table *table, const struct harvest *harvest)
 {
-    table_advance(table, harvest->number, harvest->batch->end_ns);
+    table_start(table, harvest);
     vec_for_each(spin, &harvest->batch->spins) {
         struct spin_member *member =
-            member_or_other(table, LABELS(lock_type_name(spin->type), spin->caller), spin->ns);
+            member_or_other(table, LABELS(kind_name(spin->type), spin->caller), spin->ns);
 
         member->spin_ns += spin->ns;
     }
@@ -84,15 +93,21 @@ static void harvest_spins(struct table *table, const struct harvest *harvest)
     table_expose_usage(table, harvest, UNTRACED_SPIN_SECONDS);
 }
 
-void critical_series_harvest(struct critical_series *series, const struct status *status,
-                             const struct harvest *harvest)
+static void add_harvest(void *state, const struct harvest *harvest)
 {
-    if (status_has_sections(status)) {
+    struct critical_series *series = state;
+
+    /* Nothing for a collector that is off or cannot work, where a zero would mislead. */
+    if (status_has_sections(harvest->status)) {
         if (harvest->config->critical.threshold_ns)
             harvest_lengths(&series->sections, harvest);
         harvest_maxima(series->longest, harvest);
-        expose(harvest->out, UNBLAMED_STALL_SECONDS, NULL, ns_to_seconds(status->unblamed_ns));
+        expose(harvest->out, UNBLAMED_STALL_SECONDS, NULL,
+               ns_to_seconds(harvest->status->unblamed_ns));
     }
-    if (status->features[FEATURE_UNTRACED_SPIN].enabled)
+    if (harvest->status->features[FEATURE_UNTRACED_SPIN].enabled)
         harvest_spins(&series->spins, harvest);
 }
+
+const struct series_group critical_series = {sizeof(struct critical_series), init, add_harvest,
+                                             release};

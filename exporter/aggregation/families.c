@@ -93,7 +93,7 @@ const struct family families[FAMILIES] = {
     [STACK_WALKS] = {"klock_stack_walks_total", COUNTER,
         .help = "Stack walks that were charged to a budget."},
     [DETAIL_SHED] = {"klock_detail_shed", GAUGE,
-        .help = "0 within --overhead.limit. At 1 the release hook is used sparingly, and each "
+        .help = "0 within --overhead.limit. Past it, 1, and each "
                 "level above halves the stack samples."},
     [HARVEST_DURATION] = {"klock_harvest_duration_seconds", GAUGE,
         .help = "How long the last harvest took."},

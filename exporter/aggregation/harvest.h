@@ -4,17 +4,30 @@
 #include "exporter/aggregation/families.h"
 #include "exporter/aggregation/table.h"
 #include "exporter/collection/batch.h"
+#include "exporter/collection/status.h"
 #include "exporter/config/config.h"
 
 struct history;
 
 struct harvest {
-    uint64_t number;
+    uint64_t number, read; /* this one, and the last whose snapshot anyone has read */
+    uint64_t began_ns;
     const struct config *config;
     const struct batch *batch;
+    const struct status *status;
     const struct history *history; /* already has the batch */
+    struct lock_series *locks;
     struct exposition *out;
 };
+
+/* Some families that belong together. `state` starts as `state_size` zero bytes. */
+extern const struct series_group {
+    size_t state_size;
+    void (*init)(void *state, const struct config *config);
+    /* Takes in the batch, and adds the series to the exposition. */
+    void (*harvest)(void *state, const struct harvest *harvest);
+    void (*release)(void *state);
+} lock_series, owner_series, caller_series, cgroup_series, critical_series, self_series;
 
 /* A histogram that is not exposed until it has an observation. Zero one to start. */
 struct lazy_histogram {
@@ -33,6 +46,11 @@ void lazy_expose(struct lazy_histogram *lazy, const struct harvest *harvest, enu
 
 void table_init_capped(struct table *table, const struct config *config, unsigned cap,
                        size_t label_count, size_t member_size);
+static inline void table_start(struct table *table, const struct harvest *harvest)
+{
+    table_advance(table, harvest->number, harvest->read, harvest->batch->end_ns);
+}
+
 /* Adds klock_series and klock_series_limit. */
 void table_expose_usage(const struct table *table, const struct harvest *harvest,
                         enum family_id family);

@@ -11,31 +11,34 @@ static void release_member(void *member)
     window_free(&((struct lock_member *)member)->longest);
 }
 
-void lock_series_init(struct lock_series *series, const struct config *config)
+static void init(void *state, const struct config *config)
 {
-    *series = (struct lock_series){0};
+    struct lock_series *series = state;
+
     table_init_capped(&series->locks, config, config->series.max_locks, 2,
                       sizeof(struct lock_member));
     series->locks.release = release_member;
 }
 
-void lock_series_free(struct lock_series *series)
+static void release(void *state)
 {
+    struct lock_series *series = state;
+
     table_free(&series->locks);
 }
 
-struct lock_member *lock_series_member(struct lock_series *series, const struct lock_id *lock)
+struct lock_member *lock_series_member(struct lock_series *series, const struct resource *lock)
 {
     struct lock_member *member =
-        table_find(&series->locks, LABELS(lock->name, lock_type_name(lock->type)));
+        table_find(&series->locks, LABELS(lock->name, kind_name(lock->type)));
 
-    return member ? member : table_pin(&series->locks, LABELS("other", lock_type_name(lock->type)));
+    return member ? member : table_pin(&series->locks, LABELS("other", kind_name(lock->type)));
 }
 
-static void offer(struct lock_series *series, const struct lock_id *lock, uint64_t wait_ns)
+static void offer(struct lock_series *series, const struct resource *lock, uint64_t wait_ns)
 {
     if (strcmp(lock->name, "other") != 0)
-        table_offer(&series->locks, LABELS(lock->name, lock_type_name(lock->type)), wait_ns);
+        table_offer(&series->locks, LABELS(lock->name, kind_name(lock->type)), wait_ns);
 }
 
 /* Before anything is counted, so that nothing goes to a member that this harvest then evicts. */
@@ -43,22 +46,22 @@ static void settle_members(struct lock_series *series, const struct harvest *har
 {
     const struct batch *batch = harvest->batch;
 
-    table_advance(&series->locks, harvest->number, batch->end_ns);
+    table_start(&series->locks, harvest);
     vec_for_each(counts, &batch->locks)
-        offer(series, &counts->lock, counts->waits.sum_ns);
+        offer(series, &counts->resource, counts->waits.sum_ns);
     vec_for_each(queue, &batch->queues)
-        offer(series, &queue->lock, MIN(queue->oldest_ns, batch->end_ns - batch->start_ns));
+        offer(series, &queue->resource, MIN(queue->oldest_ns, batch->end_ns - batch->start_ns));
     map_for_each(struct lock_member, member, &series->locks.members)
         member->waiters = member->oldest_ns = 0;
 }
 
 static void add_counts(struct lock_series *series, const struct harvest *harvest,
-                       const struct lock_counts *counts)
+                       const struct resource_counts *counts)
 {
-    struct lock_member *member = lock_series_member(series, &counts->lock);
-    __auto_type type = &series->types[counts->lock.type];
+    struct lock_member *member = lock_series_member(series, &counts->resource);
+    __auto_type type = &series->types[counts->resource.type];
 
-    histogram_merge(lazy_touch(&member->waits[counts->lock.mode], harvest), &counts->waits);
+    histogram_merge(lazy_touch(&member->waits[counts->resource.mode], harvest), &counts->waits);
     window_add(&member->longest, harvest->batch->end_ns, counts->max_ns);
     member->aborted += counts->aborted;
     type->count += histogram_count(&counts->waits);
@@ -74,21 +77,22 @@ static void add_batch(struct lock_series *series, const struct harvest *harvest)
     vec_for_each(counts, &batch->locks)
         add_counts(series, harvest, counts);
     vec_for_each(queue, &batch->queues) {
-        struct lock_member *member = lock_series_member(series, &queue->lock);
+        struct lock_member *member = lock_series_member(series, &queue->resource);
 
         member->waiters += queue->waiters;
         member->oldest_ns = MAX(member->oldest_ns, queue->oldest_ns);
     }
     vec_for_each(wait, &batch->waits)
-        if (wait->wait_ns >= NS_PER_MS)
-            lazy_offer_exemplar(&lock_series_member(series, &wait->lock)->waits[wait->lock.mode],
-                                harvest, wait->id, wait->wait_ns);
+        if (wait->wait_ns >= NS_PER_MS && wait->origin == ORIGIN_SAMPLED)
+            lazy_offer_exemplar(
+                &lock_series_member(series, &wait->resource)->waits[wait->resource.mode], harvest,
+                wait->id, wait->wait_ns);
 }
 
 static void expose_types(const struct lock_series *series, struct exposition *out)
 {
     for (unsigned type = 0; type < LOCK_TYPES; type++) {
-        const char *name = lock_type_name(type);
+        const char *name = kind_name(type);
 
         expose(out, CONTENTIONS, LABELS(name), (double)series->types[type].count);
         expose(out, CONTENTION_SECONDS, LABELS(name), ns_to_seconds(series->types[type].wait_ns));
@@ -120,8 +124,10 @@ static void expose_lock(struct lock_member *member, const struct harvest *harves
     expose_like(out, OLDEST_WAIT, like, ns_to_seconds(member->oldest_ns));
 }
 
-void lock_series_harvest(struct lock_series *series, const struct harvest *harvest)
+static void add_harvest(void *state, const struct harvest *harvest)
 {
+    struct lock_series *series = state;
+
     settle_members(series, harvest);
     add_batch(series, harvest);
     expose_types(series, harvest->out);
@@ -129,3 +135,5 @@ void lock_series_harvest(struct lock_series *series, const struct harvest *harve
         expose_lock(member, harvest);
     table_expose_usage(&series->locks, harvest, WAIT_SECONDS);
 }
+
+const struct series_group lock_series = {sizeof(struct lock_series), init, add_harvest, release};

@@ -8,10 +8,6 @@ struct tally {
     uint64_t born, count, wait_ns;
 };
 
-struct amount {
-    double count, wait_ns;
-};
-
 /* Labels: lock, type. */
 struct lock_member {
     struct member member;
@@ -22,8 +18,6 @@ struct lock_member {
     /* What its owners' and callers' own series leave over, which comes and goes with the lock. */
     struct lazy_histogram unknown_owners, other_owners;
     struct tally other_callers;
-    struct amount unassigned; /* counted, and not yet given to a caller */
-    struct amount estimated;  /* what this harvest's weighted samples stand for */
 };
 
 struct lock_series {
@@ -33,10 +27,5 @@ struct lock_series {
     } types[LOCK_TYPES];
 };
 
-void lock_series_init(struct lock_series *series, const struct config *config);
-void lock_series_free(struct lock_series *series);
-/* Takes in the batch, and adds the series to the exposition. */
-void lock_series_harvest(struct lock_series *series, const struct harvest *harvest);
-
 /* The lock's member, or else that of `other`. */
-struct lock_member *lock_series_member(struct lock_series *series, const struct lock_id *lock);
+struct lock_member *lock_series_member(struct lock_series *series, const struct resource *lock);

@@ -1,9 +1,14 @@
-#include "exporter/aggregation/owner_series.h"
-
+/* The series that say who held a lock. */
 #include "base/clock.h"
+#include "exporter/aggregation/lock_series.h"
 #include "exporter/query/describe.h"
 
 #include <inttypes.h>
+
+struct owner_series {
+    struct table owners;
+    uint64_t slept_known_ns, slept_unknown_ns;
+};
 
 #define STUCK_NS NS_PER_S
 #define FRAMES_LIMIT 1024
@@ -33,16 +38,19 @@ static void release_member(void *member)
     ref_put(((struct owner_member *)member)->stack);
 }
 
-void owner_series_init(struct owner_series *series, const struct config *config)
+static void init(void *state, const struct config *config)
 {
-    *series = (struct owner_series){0};
+    struct owner_series *series = state;
+
     table_init_capped(&series->owners, config, config->series.max_owner_stacks, 4,
                       sizeof(struct owner_member));
     series->owners.release = release_member;
 }
 
-void owner_series_free(struct owner_series *series)
+static void release(void *state)
 {
+    struct owner_series *series = state;
+
     table_free(&series->owners);
 }
 
@@ -64,15 +72,15 @@ static struct owner_member *member_of(struct owner_series *series, const struct 
     return member;
 }
 
-static void add_holds(struct owner_series *series, struct lock_series *locks,
-                      const struct harvest *harvest)
+static void add_holds(struct owner_series *series, const struct harvest *harvest)
 {
     /* All offers come first, so that many short holds earn a place together and none is lost. */
     vec_for_each(hold, &harvest->batch->holds)
         if (hold->stack)
-            member_of(series, lock_series_member(locks, &hold->lock), hold->stack, hold->caused_ns);
+            member_of(series, lock_series_member(harvest->locks, &hold->resource), hold->stack,
+                      hold->caused_ns);
     vec_for_each(hold, &harvest->batch->holds) {
-        struct lock_member *lock = lock_series_member(locks, &hold->lock);
+        struct lock_member *lock = lock_series_member(harvest->locks, &hold->resource);
         struct owner_member *member = member_of(series, lock, hold->stack, 0);
         struct lazy_histogram *holds = member        ? &member->holds
                                        : hold->stack ? &lock->other_owners
@@ -105,7 +113,7 @@ static void expose_stuck(struct map *stacks, const struct harvest *harvest)
         const struct party *owner = &wait->shares[0].owner;
         struct stack_label label = label_of(owner->stack);
         const char *const *labels =
-            LABELS(wait->lock.name, lock_type_name(wait->lock.type),
+            LABELS(wait->resource.name, kind_name(wait->resource.type),
                    owner->stack ? owner->stack->function : "unknown", label.text,
                    owner->workload->namespace, owner->workload->pod);
         AUTO_BUFFER struct buffer key = {0};
@@ -121,26 +129,28 @@ static void expose_stuck(struct map *stacks, const struct harvest *harvest)
     }
 }
 
-void owner_series_harvest(struct owner_series *series, struct lock_series *locks,
-                          const struct harvest *harvest)
+static void add_harvest(void *state, const struct harvest *harvest)
 {
+    struct owner_series *series = state;
     CLEANUP(map_free) struct map stacks = {0};
 
     expose_stuck(&stacks, harvest);
     if (!harvest->config->collector.owner)
         return;
 
-    table_advance(&series->owners, harvest->number, harvest->batch->end_ns);
-    table_drop_orphans(&series->owners, &locks->locks);
-    add_holds(series, locks, harvest);
-    series->slept_known_ns += harvest->batch->slept_known_ns;
-    series->slept_unknown_ns += harvest->batch->slept_unknown_ns;
+    table_start(&series->owners, harvest);
+    table_drop_orphans(&series->owners, &harvest->locks->locks);
+    add_holds(series, harvest);
+    vec_for_each(wait, &harvest->batch->waits)
+        for (unsigned i = 0; wait->slept && i < wait->share_count; i++)
+            *(wait->shares[i].owner.stack ? &series->slept_known_ns : &series->slept_unknown_ns) +=
+                share_total_ns(wait, &wait->shares[i]);
 
     map_for_each(struct owner_member, member, &series->owners.members) {
         lazy_expose(&member->holds, harvest, OWNER_WAIT_SECONDS, member->member.series.labels);
         expose_stack(&stacks, harvest->out, member->stack);
     }
-    map_for_each(struct lock_member, lock, &locks->locks.members) {
+    map_for_each(struct lock_member, lock, &harvest->locks->locks.members) {
         const char *const *labels = lock->member.series.labels;
 
         lazy_expose(&lock->unknown_owners, harvest, OWNER_WAIT_SECONDS,
@@ -152,3 +162,5 @@ void owner_series_harvest(struct owner_series *series, struct lock_series *locks
     expose(harvest->out, SLEPT_SECONDS, LABELS("unknown"), ns_to_seconds(series->slept_unknown_ns));
     table_expose_usage(&series->owners, harvest, OWNER_WAIT_SECONDS);
 }
+
+const struct series_group owner_series = {sizeof(struct owner_series), init, add_harvest, release};

@@ -1,24 +1,35 @@
-#include "exporter/aggregation/self_series.h"
-
+/* The series about the exporter itself. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "exporter/aggregation/harvest.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <time.h>
 #include <unistd.h>
 
+struct self_series {
+    double start_seconds;
+    int statm_fd;
+    DIR *descriptors;
+};
+
 /* The files stay open: looking up a path can block on the very locks that we report. */
-void self_series_init(struct self_series *series)
+static void init(void *state, UNUSED const struct config *config)
 {
+    struct self_series *series = state;
+
     *series = (struct self_series){clock_unix_seconds(clock_now_ns()),
                                    open("/proc/self/statm", O_RDONLY | O_CLOEXEC),
                                    opendir("/proc/self/fd")};
 }
 
-void self_series_free(struct self_series *series)
+static void release(void *state)
 {
+    struct self_series *series = state;
+
     close_indirect(&series->statm_fd);
     if (series->descriptors)
         closedir(series->descriptors);
@@ -30,14 +41,14 @@ static void expose_status(const struct status *status, struct exposition *out)
     struct utsname names = {0};
 
     for (unsigned reason = 0; reason < DROP_REASONS; reason++)
-        expose(out, DROPPED, LABELS(drop_reason_name(reason)), (double)status->dropped[reason]);
+        expose(out, DROPPED, LABELS(drop_reasons[reason]), (double)status->dropped[reason]);
     for (unsigned feature = 0; feature < FEATURES; feature++)
-        expose(out, FEATURE_ENABLED, LABELS(feature_name(feature)),
+        expose(out, FEATURE_ENABLED, LABELS(feature_texts[feature].name),
                status->features[feature].enabled);
     uname(&names);
     text_sanitize(&release, names.release, sizeof(names.release));
-    expose(out, KERNEL_INFO,
-           LABELS(buffer_text(&release), spinlock_coverage_name(status->spinlocks)), 1);
+    expose(out, KERNEL_INFO, LABELS(buffer_text(&release), coverage_texts[status->spinlocks].name),
+           1);
     expose(out, CPUS, NULL, status->cpus);
     expose(out, BPF_SECONDS, NULL, ns_to_seconds(status->bpf_ns));
     expose(out, BPF_MAP_BYTES, NULL, (double)status->map_bytes);
@@ -70,15 +81,19 @@ static void expose_process(struct self_series *series, struct exposition *out)
         expose(out, PROCESS_MAX_FDS, NULL, (double)descriptors.rlim_cur);
 }
 
-void self_series_harvest(struct self_series *series, const struct status *status, uint64_t began_ns,
-                         struct exposition *out)
+static void add_harvest(void *state, const struct harvest *harvest)
 {
-    expose_status(status, out);
+    struct self_series *series = state;
+    struct exposition *out = harvest->out;
+
+    expose_status(harvest->status, out);
     expose_process(series, out);
     expose(out, BUILD_INFO, LABELS(KLOCK_VERSION), 1);
 
     uint64_t now_ns = clock_now_ns();
 
-    expose(out, HARVEST_DURATION, NULL, ns_to_seconds(now_ns - began_ns));
+    expose(out, HARVEST_DURATION, NULL, ns_to_seconds(now_ns - harvest->began_ns));
     expose(out, LAST_HARVEST, NULL, clock_unix_seconds(now_ns));
 }
+
+const struct series_group self_series = {sizeof(struct self_series), init, add_harvest, release};

@@ -35,6 +35,7 @@ const struct snapshot *board_latest(struct board *board)
 {
     pthread_mutex_lock(&board->mutex);
     const struct snapshot *snapshot = ref_get(board->latest);
+    board->read = snapshot ? snapshot->harvest : 0;
     pthread_mutex_unlock(&board->mutex);
     return snapshot;
 }

@@ -28,6 +28,7 @@ struct snapshot *snapshot_new(uint64_t harvest, struct exposition *exposition,
 struct board {
     pthread_mutex_t mutex;
     const struct snapshot *latest;
+    _Atomic uint64_t read; /* the last harvest that was picked up */
 };
 
 #define BOARD_INIT                         \

@@ -12,8 +12,6 @@
 /* Without a margin, two equals would keep evicting each other. */
 #define EVICTION_MARGIN 2
 #define CANDIDATES_PER_MEMBER 8
-/* By then every scraper has seen the series missing, and takes it for a new one. */
-#define RETIRED_NS (150 * NS_PER_S)
 #define RETIRED_PER_MEMBER 8
 
 static void make_key(const struct table *table, const char *const *labels, struct buffer *key)
@@ -61,7 +59,7 @@ static void retire(struct table *table, struct member *member)
     if (table->retired.count > (size_t)table->limits.members * RETIRED_PER_MEMBER)
         forget(table, &table->retired, map_first(&table->retired));
     make_key(table, member->series.labels, &key);
-    member->active_ns = table->now_ns;
+    member->gone = table->harvest;
     memcpy(map_put(&table->retired, key.data, key.length, table->member_size, NULL), member,
            table->member_size);
     map_remove(&table->members, member);
@@ -78,7 +76,7 @@ void table_free(struct table *table)
     map_free(&table->candidates);
 }
 
-void table_advance(struct table *table, uint64_t harvest, uint64_t now_ns)
+void table_advance(struct table *table, uint64_t harvest, uint64_t read, uint64_t now_ns)
 {
     double decay = exp2(-(double)(now_ns - table->now_ns) / HALF_LIFE_NS);
 
@@ -91,7 +89,7 @@ void table_advance(struct table *table, uint64_t harvest, uint64_t now_ns)
             retire(table, member);
     }
     map_for_each(struct member, member, &table->retired)
-        if (now_ns - member->active_ns > RETIRED_NS)
+        if (member->gone <= read)
             forget(table, &table->retired, member);
     map_for_each(double, score_ns, &table->candidates)
         if ((*score_ns *= decay) < 1)

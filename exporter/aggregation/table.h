@@ -2,8 +2,9 @@
  *
  * A set of labels is admitted once it has recent waiting worth a look. The bar rises as the table
  * fills, and a full table gives up its weakest member for a newcomer with twice its recent waiting.
- * A member that gains nothing for long is dropped. One that comes back soon after it went goes on
- * from where it was, so no scraper sees it fall. The caller counts what is refused as `other`. */
+ * A member that gains nothing for long is dropped. One that comes back before anyone has seen it
+ * missing goes on from where it was; later it is new, and starts at zero. The caller counts what is
+ * refused as `other`. */
 #pragma once
 
 #include "base/map.h"
@@ -13,7 +14,8 @@
 struct member {
     struct series series; /* the labels and `born` are set; they belong to the table */
     double score_ns;      /* waiting, halved every minute */
-    uint64_t active_ns;   /* when it last gained something, or went */
+    uint64_t active_ns;   /* when it last gained something */
+    uint64_t gone;        /* the first harvest that lacked it */
     bool pinned;
 };
 
@@ -36,8 +38,9 @@ void table_init(struct table *table, const struct table_limits *limits, size_t l
                 size_t member_size);
 void table_free(struct table *table);
 
-/* Starts a harvest: ages the scores and drops idle members. */
-void table_advance(struct table *table, uint64_t harvest, uint64_t now_ns);
+/* Starts a harvest: ages the scores and drops idle members. `read` is the last harvest whose
+ * snapshot anyone has read. */
+void table_advance(struct table *table, uint64_t harvest, uint64_t read, uint64_t now_ns);
 
 /* The member with these labels, credited with `wait_ns`; NULL if they have not earned a place.
  * A new member is zeroed. It may take the place of another, so no pointer outlasts the next offer.

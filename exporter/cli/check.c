@@ -1,5 +1,5 @@
 #include "exporter/cli/commands.h"
-#include "exporter/collection/collector.h"
+#include "exporter/sources/collector.h"
 #include "exporter/tracing/sizes.h"
 
 #include <sys/utsname.h>
@@ -21,15 +21,15 @@ int check(const struct config *config, const struct filter *filter)
 
     uname(&names);
     printf("kernel: %s, %u CPUs\n", names.release, status->cpus);
-    printf("spinlocks: %s (%s)\n", spinlock_coverage_name(status->spinlocks),
-           spinlock_coverage_summary(status->spinlocks));
+    printf("spinlocks: %s (%s)\n", coverage_texts[status->spinlocks].name,
+           coverage_texts[status->spinlocks].summary);
     printf("maps: %.1f MiB here, %.1f MiB at %d CPUs\n\n", (double)status->map_bytes / MIB,
            (double)sizes_bytes(&large) / MIB, LARGE_NODE_CPUS);
     for (unsigned feature = 0; feature < FEATURES; feature++) {
         const char *note = status->features[feature].note;
 
         printf("%-3s  %-24s  %s\n", status->features[feature].enabled ? "yes" : "no",
-               feature_name(feature), feature_summary(feature));
+               feature_texts[feature].name, feature_texts[feature].summary);
         if (note)
             printf("%31s%s\n", "", note);
     }

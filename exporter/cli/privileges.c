@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "exporter/tracing/timers.h"
+#include "exporter/sources/sections/timers.h"
 
 #include <dirent.h>
 #include <errno.h>

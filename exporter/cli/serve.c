@@ -1,10 +1,11 @@
 /* The server. Its main thread is the harvest thread. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "exporter/aggregation/aggregator.h"
 #include "exporter/cli/commands.h"
 #include "exporter/cli/privileges.h"
-#include "exporter/collection/collector.h"
 #include "exporter/http/http.h"
+#include "exporter/sources/collector.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -34,9 +35,11 @@ static void harvest(struct server *server)
         batch = collector_harvest(server->collector, false);
         status = collector_status(server->collector);
     }
-    board_publish(&server->board, aggregator_add(server->aggregator, batch, status, began_ns));
+    board_publish(&server->board,
+                  aggregator_add(server->aggregator, batch, status, began_ns, server->board.read));
     if (began_ns - server->trimmed_ns >= TRIM_EVERY_NS) {
         server->trimmed_ns = began_ns;
+        text_expire_leases(began_ns);
         malloc_trim(0);
     }
 }
@@ -70,9 +73,9 @@ static void harvest_until_stopped(struct server *server)
 
 static void log_diagnosis(const struct status *status)
 {
-    log_info("tracing lock waits; %s", spinlock_coverage_summary(status->spinlocks));
+    log_info("tracing lock waits; %s", coverage_texts[status->spinlocks].summary);
     for (unsigned feature = 0; feature < FEATURES; feature++) {
-        struct log_field fields[] = {{"feature", feature_name(feature)},
+        struct log_field fields[] = {{"feature", feature_texts[feature].name},
                                      {"why", status->features[feature].note}};
 
         if (!status->features[feature].enabled && fields[1].value)

@@ -1,1 +1,2 @@
-klock_layer(collection klock_config klock_tracing klock_naming klock_workloads)
+pkg_check_modules(GNUTLS REQUIRED IMPORTED_TARGET GLOBAL gnutls)
+klock_layer(collection klock_config klock_tracing klock_naming klock_workloads PkgConfig::GNUTLS m)

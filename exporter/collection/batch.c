@@ -1,33 +1,19 @@
 #include "exporter/collection/batch.h"
 
-const char *lock_type_name(enum lock_type type)
-{
-    static const char *const names[LOCK_TYPES] = {
-        [LOCK_SPINLOCK] = "spinlock",
-        [LOCK_RWLOCK] = "rwlock",
-        [LOCK_MUTEX] = "mutex",
-        [LOCK_RWSEM] = "rwsem",
-        [LOCK_PERCPU_RWSEM] = "percpu_rwsem",
-        [LOCK_SEMAPHORE] = "semaphore",
-        [LOCK_RT_MUTEX] = "rt_mutex",
-        [LOCK_RT_RWLOCK] = "rt_rwlock",
-    };
-
-    return names[type];
-}
+#include <string.h>
 
 const char *lock_mode_name(enum lock_mode mode)
 {
     return mode == LOCK_READ ? "read" : "write";
 }
 
-const char *task_state_name(enum task_state state)
+const char *task_state_name(enum run_state state)
 {
     static const char *const names[] = {
-        [TASK_UNSEEN] = "unknown",
-        [TASK_RUNNING] = "running",
-        [TASK_RUNNABLE] = "runnable",
-        [TASK_ASLEEP] = "asleep",
+        [RUN_UNSEEN] = "unknown",
+        [RUN_RUNNING] = "running",
+        [RUN_RUNNABLE] = "runnable",
+        [RUN_ASLEEP] = "asleep",
     };
 
     return names[state];
@@ -38,7 +24,7 @@ const char *section_kind_name(enum section_kind kind)
     return kind == SECTION_IRQ ? "irq" : "preempt";
 }
 
-const char *section_source_name(const struct section *section)
+const char *section_source_name(const struct critical_section *section)
 {
     return section->exact ? "tracepoint" : "timer";
 }
@@ -67,6 +53,65 @@ void party_release(const struct party *party)
     ref_put(party->stack);
 }
 
+struct wait wait_copy(const struct wait *wait)
+{
+    struct wait copy = *wait;
+
+    copy.shares = memcpy(xcalloc(wait->share_count, sizeof(struct share)), wait->shares,
+                         wait->share_count * sizeof(struct share));
+    party_retain(&wait->waiter);
+    for (unsigned i = 0; i < wait->share_count; i++)
+        party_retain(&wait->shares[i].owner);
+    return copy;
+}
+
+static bool is_same_party(const struct party *a, const struct party *b)
+{
+    return a->known == b->known && a->tid == b->tid && a->stack == b->stack &&
+           a->workload == b->workload;
+}
+
+static int longer_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct share *)b)->ns, ((const struct share *)a)->ns);
+}
+
+struct wait wait_summary(const struct wait *wait, unsigned most)
+{
+    AUTO_FREE struct share *shares = xcalloc(wait->share_count, sizeof(*shares));
+    struct wait summary = *wait;
+    unsigned count = 0;
+
+    for (const struct share *share = wait->shares; share < wait->shares + wait->share_count;
+         share++) {
+        unsigned at = 0;
+
+        while (at < count && !is_same_party(&shares[at].owner, &share->owner))
+            at++;
+        if (at == count)
+            shares[count++] = *share;
+        else
+            shares[at].ns += share->ns;
+    }
+    qsort(shares, count, sizeof(*shares), longer_first);
+    summary.address = 0;
+    summary.shares = shares;
+    summary.share_count = MIN(count, most);
+    return wait_copy(&summary);
+}
+
+struct resource_counts *batch_counts(struct batch *batch, const struct resource *resource)
+{
+    vec_for_each(counts, &batch->locks)
+        if (resource_equals(&counts->resource, resource))
+            return counts;
+
+    struct resource_counts *counts = vec_push(&batch->locks);
+
+    counts->resource = *resource;
+    return counts;
+}
+
 void wait_release(const struct wait *wait)
 {
     party_release(&wait->waiter);
@@ -91,7 +136,7 @@ void batch_clear(struct batch *batch)
     batch->longest_section_ns[SECTION_IRQ] = batch->longest_section_ns[SECTION_PREEMPT] = 0;
     batch->locks.count = batch->cgroups.count = batch->waits.count = 0;
     batch->holds.count = batch->queues.count = batch->in_flight.count = 0;
-    batch->slept_known_ns = batch->slept_unknown_ns = 0;
+    batch->start_ns = batch->end_ns;
 }
 
 void batch_free(struct batch *batch)

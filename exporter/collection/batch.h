@@ -1,26 +1,39 @@
 /* What one harvest found, with everything named: the input of the series, the history and `report`.
  *
  * Plain data that the collector owns until its next harvest. To keep a stack or a workload longer,
- * take a reference. Lock names are interned, so they compare as pointers and last for ever. */
+ * take a reference. Lock names are interned, so they compare as pointers. */
 #pragma once
 
 #include "base/util.h"
-#include "bpf/classes.h"
+#include "bpf/shared/abi.h"
 #include "exporter/naming/naming.h"
 #include "exporter/workloads/workloads.h"
 #include "metrics/histogram.h"
 
-#define LONG_WAIT_LEVELS 5 /* over 1 ms, 10 ms, 100 ms, 1 s and 10 s */
+/* Reached only with a long --harvest.interval or with the budgets lifted. */
+#define MAX_BATCH_WAITS 65536
 
-struct lock_id {
+extern const struct kind {
+    const char *name; /* the `type` label */
+    bool has_readers;
+    const char *aliases[2]; /* what `perf lock contention` calls it */
+} kinds[WAIT_KINDS];
+
+/* What is waited for. It has no padding, so it can be a key. */
+struct resource {
     const char *name;
-    enum lock_type type;
+    enum wait_kind type;
     enum lock_mode mode;
 };
 
+static inline bool resource_equals(const struct resource *a, const struct resource *b)
+{
+    return a->name == b->name && a->type == b->type && a->mode == b->mode;
+}
+
 /* Every wait for one lock that ended since the last harvest. */
-struct lock_counts {
-    struct lock_id lock;
+struct resource_counts {
+    struct resource resource;
     struct histogram waits;
     uint64_t max_ns, aborted, longer_than[LONG_WAIT_LEVELS];
 };
@@ -31,19 +44,12 @@ struct cgroup_counts {
     uint64_t count, wait_ns;
 };
 
-enum task_state {
-    TASK_UNSEEN,
-    TASK_RUNNING,
-    TASK_RUNNABLE,
-    TASK_ASLEEP
-};
-
 /* One side of a wait. */
 struct party {
     bool known; /* the ids and comm are set; in an interrupt, comm is "interrupt" and ids 0 */
     uint32_t pid, tid;               /* the host's */
     char comm[16];                   /* NUL-terminated raw bytes, not yet sanitised */
-    enum task_state state;           /* of an owner, when its stack was taken */
+    enum run_state state;            /* of an owner, when its stack was taken */
     const struct workload *workload; /* never NULL */
     const struct stack *stack;       /* NULL if unknown */
 };
@@ -52,30 +58,52 @@ struct party {
 struct share {
     struct party owner;
     uint64_t ns;
+    uint64_t hold_ns, end_ns; /* when the hold began, or 0 if none is known; when the part ended */
+    uint32_t weight;          /* how many holds like it this one stands for */
+};
+
+enum wait_origin {
+    ORIGIN_SAMPLED,
+    /* The others are made by the estimator, for sums, and are never listed. */
+    ORIGIN_STAND_IN,  /* a copy of an earlier sample */
+    ORIGIN_UNSAMPLED, /* nothing is known but the exact total */
+    ORIGIN_LOST,      /* the same, since the samples were lost */
 };
 
 /* A sampled wait that has ended, or a wait in flight. */
 struct wait {
     /* Distinct for each wait, the same in flight and once ended, never 0, and no address. */
     uint64_t id;
-    struct lock_id lock;
+    struct resource resource;
     uint64_t address;  /* for `report -l` alone: never in a response or a log line */
     uint64_t instance; /* opaque, and equal where the addresses are */
     uint64_t end_ns;   /* in flight: the time of the harvest */
     uint64_t wait_ns;
-    uint32_t weight; /* how many waits like it the sample stands for */
-    uint32_t cpu;    /* where it began */
+    uint32_t weight;          /* it was sampled with a chance of one in so many */
+    uint32_t cpu;             /* where it began */
+    uint32_t class_id;        /* for its source, which names it at the harvest */
+    uint64_t stratum;         /* see estimator.h */
+    uint64_t count, total_ns; /* what it stands for; set by the estimator */
+    enum wait_origin origin;
     bool aborted, slept;
     struct party waiter;
-    /* Longest first, adding up to wait_ns, so there is at least one; time with no known owner is a
-     * share too. In flight there is exactly one: the present owner. */
+    /* They add up to wait_ns, so there is at least one; time with no known owner is a share too.
+     * In flight there is exactly one: the present owner. */
     const struct share *shares;
     unsigned share_count;
 };
 
+typedef VEC(struct wait) wait_vec;
+
+/* A share's part of what its wait stands for. */
+static inline uint64_t share_total_ns(const struct wait *wait, const struct share *share)
+{
+    return (uint64_t)((unsigned __int128)share->ns * wait->total_ns / wait->wait_ns);
+}
+
 /* A hold that made others wait, once all of them are done waiting. */
 struct hold {
-    struct lock_id lock;
+    struct resource resource;
     const struct stack *stack; /* NULL if unknown */
     uint64_t count;            /* how many holds like it the samples stand for */
     uint64_t caused_ns;        /* by all of those, summed over the waiters */
@@ -83,13 +111,13 @@ struct hold {
 };
 
 /* All waits in flight for one lock, even those too young or too many to be listed. */
-struct lock_queue {
-    struct lock_id lock;
+struct resource_queue {
+    struct resource resource;
     uint64_t waiters, oldest_ns;
 };
 
 /* A time for which a CPU had interrupts or preemption off. */
-struct section {
+struct critical_section {
     enum section_kind kind;
     bool exact; /* from the tracepoints. The timer gives a lower bound */
     bool irqs_off, preempt_off;
@@ -102,39 +130,53 @@ struct section {
 
 /* The time that one sample of untraced spinning stands for. */
 struct spin {
-    enum lock_type type;
+    enum wait_kind type;
     const char *caller;
     uint64_t ns;
 };
 
+/* Which totals count every wait. The others are themselves estimates, or incomplete. */
+struct exactness {
+    bool locks, cgroups;
+};
+
 struct batch {
     uint64_t start_ns, end_ns; /* the period since the last harvest */
-    VEC(struct lock_counts) locks;
+    VEC(struct resource_counts) locks;
     VEC(struct cgroup_counts) cgroups;
-    VEC(struct wait) waits;
+    struct exactness exact;
+    wait_vec waits;         /* for each lock, they add up to `locks` */
     VEC(struct hold) holds; /* per lock and over time, they add up to `locks` */
-    VEC(struct lock_queue) queues;
-    VEC(struct wait) in_flight; /* oldest first: those over 10 ms old, a few for each instance */
-    /* Of the time in waits that slept, how much has an owner's stack and how much has none. */
-    uint64_t slept_known_ns, slept_unknown_ns;
-    VEC(struct section) sections;               /* over the threshold */
+    VEC(struct resource_queue) queues;
+    wait_vec in_flight; /* oldest first: those over 10 ms old, a few for each instance */
+    VEC(struct critical_section) sections;      /* over the threshold */
     uint64_t longest_section_ns[SECTION_KINDS]; /* over it or not */
     VEC(struct spin) spins;
 };
 
-/* Drops the references and frees the shares, keeping the lists' memory for reuse. */
+/* Empties it for the next period, keeping the lists' memory for reuse. */
 void batch_clear(struct batch *batch);
 void batch_free(struct batch *batch);
-/* Drops the references of a wait that owns its shares, and frees them. */
+/* Finds or adds. */
+struct resource_counts *batch_counts(struct batch *batch, const struct resource *resource);
+
+/* Copies with shares and references of their own. A summary is for people: it has one share for
+ * each of the `most` owners that caused the most, longest first. */
+struct wait wait_copy(const struct wait *wait);
+struct wait wait_summary(const struct wait *wait, unsigned most);
 void wait_release(const struct wait *wait);
 
 /* The labels of types, modes and task states. */
-const char *lock_type_name(enum lock_type type);
+static inline const char *kind_name(enum wait_kind kind)
+{
+    return kinds[kind].name;
+}
+
 const char *lock_mode_name(enum lock_mode mode);
-const char *task_state_name(enum task_state state);
+const char *task_state_name(enum run_state state);
 /* The labels of a section. */
 const char *section_kind_name(enum section_kind kind);
-const char *section_source_name(const struct section *section);
+const char *section_source_name(const struct critical_section *section);
 const char *context_name(enum context context);
 
 /* For a copy of a party that outlives the batch. */

@@ -1,4 +1,4 @@
-/* Works out which features this node has, and the cause and the cure of each that it lacks. */
+/* The features that belong to no one source, and the cause and the cure of each that is lacking. */
 #pragma once
 
 #include "exporter/collection/status.h"
@@ -6,6 +6,5 @@
 #include "exporter/tracing/tracer.h"
 
 /* `no_cgroups` is why cgroups are off, or NULL. */
-void features_survey(struct status *status, const struct config *config,
-                     const struct tracer *tracer, struct naming_sources names,
+void features_survey(struct status *status, struct tracer *tracer, struct naming_sources names,
                      const char *no_cgroups);

@@ -7,46 +7,27 @@
 
 #define LARGEST_PID (4 * 1024 * 1024) /* the kernel's PID_MAX_LIMIT */
 
-/* What `perf lock contention` calls the types, where that differs. */
-static const struct {
-    const char *name;
-    enum lock_type type;
-} type_aliases[] = {
-    {"mutex-spin", LOCK_MUTEX},      {"rt-mutex", LOCK_RT_MUTEX},
-    {"rtmutex", LOCK_RT_MUTEX},      {"rwlock-rt", LOCK_RT_RWLOCK},
-    {"pcpu-sem", LOCK_PERCPU_RWSEM}, {"percpu-rwsem", LOCK_PERCPU_RWSEM},
-};
-
-static uint32_t kind_bit(enum lock_type type, enum lock_mode mode)
+static bool is_called(const struct kind *kind, const char *name)
 {
-    return 1U << (type * LOCK_MODES + mode);
+    for (size_t i = 0; i < ARRAY_SIZE(kind->aliases); i++)
+        if (kind->aliases[i] && strcmp(name, kind->aliases[i]) == 0)
+            return true;
+    return strcmp(name, kind->name) == 0;
 }
 
-static enum lock_type find_type(const char *name)
-{
-    enum lock_type type = 0;
-
-    for (size_t i = 0; i < ARRAY_SIZE(type_aliases); i++)
-        if (strcmp(name, type_aliases[i].name) == 0)
-            return type_aliases[i].type;
-    while (type < LOCK_TYPES && strcmp(name, lock_type_name(type)) != 0)
-        type++;
-    return type;
-}
-
-/* "rwsem", "rwsem:read" or "rwsem:R". Returns 0 for anything else. */
-static uint32_t parse_kinds(const char *text)
+/* "rwsem", "rwsem:read" or "rwsem:R". Returns false for anything else. */
+static bool add_kind(struct filter *filter, const char *text)
 {
     const char *suffix = strchrnul(text, ':');
     AUTO_FREE char *name = xasprintf("%.*s", (int)(suffix - text), text);
-    enum lock_type type = find_type(name);
-    uint32_t kinds = 0;
+    bool valid = false;
 
-    for (enum lock_mode mode = 0; type < LOCK_TYPES && mode < LOCK_MODES; mode++)
-        if (!*suffix || strcmp(suffix + 1, lock_mode_name(mode)) == 0 ||
-            strcmp(suffix + 1, mode == LOCK_READ ? "R" : "W") == 0)
-            kinds |= kind_bit(type, mode);
-    return kinds;
+    for (enum wait_kind kind = 0; kind < LOCK_TYPES; kind++)
+        for (enum lock_mode mode = 0; mode < LOCK_MODES && is_called(&kinds[kind], name); mode++)
+            if (!*suffix || strcmp(suffix + 1, lock_mode_name(mode)) == 0 ||
+                strcmp(suffix + 1, mode == LOCK_READ ? "R" : "W") == 0)
+                valid = filter->by_kind = filter->kinds[kind][mode] = true;
+    return valid;
 }
 
 static char *refuse(const char *filter, const char *value, const char *wanted)
@@ -61,14 +42,12 @@ static char *refuse(const char *filter, const char *value, const char *wanted)
 static char *add_kinds(struct filter *filter, const string_list *items)
 {
     vec_for_each(item, items) {
-        uint32_t kinds = parse_kinds(*item);
         AUTO_BUFFER struct buffer wanted = {0};
 
-        filter->kinds |= kinds;
-        if (kinds)
+        if (add_kind(filter, *item))
             continue;
-        for (enum lock_type type = 0; type < LOCK_TYPES; type++)
-            buffer_printf(&wanted, "%s, ", lock_type_name(type));
+        for (enum wait_kind type = 0; type < LOCK_TYPES; type++)
+            buffer_printf(&wanted, "%s, ", kind_name(type));
         buffer_puts(&wanted, "or one of them with :R or :W");
         return refuse("type", *item, wanted.data);
     }
@@ -155,7 +134,7 @@ void filter_free(struct filter *filter)
     vec_free(&filter->cpus);
     vec_free(&filter->pids);
     vec_free(&filter->tids);
-    filter->kinds = 0;
+    *filter = (struct filter){0};
 }
 
 bool filter_names_lock(const char *item, const char *name)
@@ -166,9 +145,9 @@ bool filter_names_lock(const char *item, const char *name)
            (strcmp(item, "rq_lock") == 0 && strcmp(name, "rq.lock") == 0);
 }
 
-bool filter_passes_lock(const struct filter *filter, const struct lock_id *lock)
+bool filter_passes_lock(const struct filter *filter, const struct resource *lock)
 {
-    if (filter->kinds && !(filter->kinds & kind_bit(lock->type, lock->mode)))
+    if (filter->by_kind && !filter->kinds[lock->type][lock->mode])
         return false;
     vec_for_each(item, &filter->locks)
         if (filter_names_lock(*item, lock->name))
@@ -176,7 +155,7 @@ bool filter_passes_lock(const struct filter *filter, const struct lock_id *lock)
     return !filter->locks.count;
 }
 
-static bool passes_id(const id_ranges *ranges, bool known, uint32_t id)
+bool filter_passes_id(const id_ranges *ranges, bool known, uint32_t id)
 {
     vec_for_each(range, ranges)
         if (known && id >= range->first && id <= range->last)
@@ -205,15 +184,15 @@ bool filter_passes_workload(const struct filter *filter, const struct workload *
 
 bool filter_passes_party(const struct filter *filter, const struct party *party, uint32_t cpu)
 {
-    return passes_id(&filter->cpus, true, cpu) &&
-           passes_id(&filter->pids, party->known, party->pid) &&
-           passes_id(&filter->tids, party->known, party->tid) &&
+    return filter_passes_id(&filter->cpus, true, cpu) &&
+           filter_passes_id(&filter->pids, party->known, party->pid) &&
+           filter_passes_id(&filter->tids, party->known, party->tid) &&
            filter_passes_workload(filter, party->workload) &&
            passes_stack(&filter->stacks, party->stack);
 }
 
 bool filter_passes_wait(const struct filter *filter, const struct wait *wait)
 {
-    return filter_passes_lock(filter, &wait->lock) &&
+    return filter_passes_lock(filter, &wait->resource) &&
            filter_passes_party(filter, &wait->waiter, wait->cpu);
 }

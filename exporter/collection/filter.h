@@ -7,14 +7,10 @@
 #include "exporter/collection/batch.h"
 #include "exporter/config/config.h"
 
-struct id_range {
-    uint32_t first, last;
-};
-
 typedef VEC(struct id_range) id_ranges;
 
 struct filter {
-    uint32_t kinds; /* bit type * LOCK_MODES + mode; 0 passes all */
+    bool by_kind, kinds[WAIT_KINDS][LOCK_MODES];
     string_list locks, stacks, cgroups;
     id_ranges cpus, pids, tids;
 };
@@ -23,8 +19,18 @@ struct filter {
 char *filter_build(struct filter *filter, const struct filter_settings *settings);
 void filter_free(struct filter *filter);
 
+/* The same lists, borrowed, but for those of ids: the kernel side applies these to its counts. */
+static inline struct filter filter_without_ids(const struct filter *filter)
+{
+    struct filter rest = *filter;
+
+    rest.cpus = rest.pids = rest.tids = (id_ranges){0};
+    return rest;
+}
+
+bool filter_passes_id(const id_ranges *ranges, bool known, uint32_t id);
 /* The type and lock filters alone. */
-bool filter_passes_lock(const struct filter *filter, const struct lock_id *lock);
+bool filter_passes_lock(const struct filter *filter, const struct resource *lock);
 /* The cgroup filter alone. */
 bool filter_passes_workload(const struct filter *filter, const struct workload *workload);
 /* The filters on a CPU, process, cgroup and stack. */

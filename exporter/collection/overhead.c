@@ -9,11 +9,6 @@
 /* Shorter periods have too few timed runs. */
 #define PERIOD_NS (500 * NS_PER_MS)
 
-/* What earns the hook and how long it then stays: within the limit, and past it. */
-static const struct {
-    uint64_t wait_ns, quiet_ns;
-} hook_terms[] = {{10 * NS_PER_MS, 5 * NS_PER_S}, {100 * NS_PER_MS, NS_PER_S}};
-
 void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, uint64_t run_ns,
                      uint64_t walks)
 {
@@ -40,14 +35,4 @@ void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, 
 unsigned overhead_halvings(const struct overhead *overhead)
 {
     return MAX(overhead->level, 1) - 1;
-}
-
-bool overhead_affords_hook(struct overhead *overhead, uint64_t now_ns, uint64_t hidden_ns)
-{
-    bool over = overhead->level > 0;
-
-    if (hidden_ns >= hook_terms[over].wait_ns)
-        overhead->hook_earned_ns = now_ns;
-    return overhead->hook_earned_ns &&
-           now_ns - overhead->hook_earned_ns < hook_terms[over].quiet_ns;
 }

@@ -1,8 +1,8 @@
 /* Decides how much detail the node can afford. Pure; one thread.
  *
- * Counting is never shed, and in a storm it alone can pass the limit. So past the limit, level 1
- * makes the release hook harder to earn. Each further level halves the budgets of stack walks,
- * until they fit into what counting leaves of the limit, or into a quarter of it. */
+ * Counting is never shed, and in a storm it alone can pass the limit. That is level 1. Each further
+ * level halves the budgets of stack walks, until they fit into what counting leaves of the limit,
+ * or into a quarter of it. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,14 +13,9 @@ struct overhead {
     double limit; /* as a share of all CPUs */
     unsigned level;
     uint64_t time_ns, run_ns, walks; /* at the last update */
-    uint64_t hook_earned_ns;
 };
 
 /* Takes the totals since the start. */
 void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, uint64_t run_ns,
                      uint64_t walks);
 unsigned overhead_halvings(const struct overhead *overhead);
-
-/* For --owner.release-hook=auto. `hidden_ns` is the age of a wait in flight whose owner only the
- * hook can show, or 0. Polls find such waits in proportion to the time that they take. */
-bool overhead_affords_hook(struct overhead *overhead, uint64_t now_ns, uint64_t hidden_ns);

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "exporter/collection/cgroup_paths.h"
 
+#include "exporter/collection/opaque_ids.h"
+
 #include <string.h>
 
 _Static_assert(KERNEL_READ_MAX <= READ_SIZE, "the tracer can serve every read");
@@ -22,7 +24,7 @@ struct resolver {
     struct class_name *names;
     struct map resolved; /* in this harvest: cgroup index to workload */
     uint64_t harvest, classes_added;
-    uint64_t secrets[2]; /* so that ids tell nothing of addresses */
+    uint8_t key[OPAQUE_KEY_SIZE];
 };
 
 static bool read_kernel(void *tracer, uint64_t address, void *to, size_t size)
@@ -33,6 +35,7 @@ static bool read_kernel(void *tracer, uint64_t address, void *to, size_t size)
 int resolver_new(struct resolver **resolver, struct tracer *tracer, const struct config *config)
 {
     const struct tracer_facts *facts = tracer_facts(tracer);
+    struct programs *programs = tracer_facts(tracer)->programs;
     struct kernel_view kernel = {
         .btf = facts->kernel.btf,
         .read = read_kernel,
@@ -41,10 +44,11 @@ int resolver_new(struct resolver **resolver, struct tracer *tracer, const struct
         .run_queue = facts->run_queue,
         .percpu_deltas = facts->percpu_deltas,
         .cpu_count = facts->sizes.cpus,
-        .slab_kfunc = facts->slab_kfunc,
+        .slab_kfunc = programs_build(programs, "klock_begin") == BUILD_SLAB_KFUNC,
     };
     struct naming *naming;
-    int error = naming_new(&naming, &kernel, config->path.kernel_symbols, tracer_places(tracer));
+    int error = naming_new(&naming, &kernel, config->path.kernel_symbols,
+                           programs_variable(programs, "places"));
 
     if (error)
         return error;
@@ -52,12 +56,12 @@ int resolver_new(struct resolver **resolver, struct tracer *tracer, const struct
     **resolver = (struct resolver){
         .tracer = tracer,
         .naming = naming,
-        .workloads = workloads_new(
-            &(struct workloads_options){config->path.container_logs, config->cgroup.depth,
-                                        config->cgroup.level == LEVEL_CONTAINER}),
+        .workloads = workloads_new(&(struct workloads_options){
+            config->path.container_logs, config->cgroup.depth,
+            config->cgroup.level == LEVEL_CONTAINER, facts->sizes.cgroups}),
         .names = xcalloc(facts->sizes.classes, sizeof(struct class_name)),
     };
-    arc4random_buf((*resolver)->secrets, sizeof((*resolver)->secrets));
+    arc4random_buf((*resolver)->key, OPAQUE_KEY_SIZE);
     return 0;
 }
 
@@ -103,7 +107,7 @@ static void name_class(struct resolver *resolver, unsigned id, const struct lock
 
 void resolver_poll(struct resolver *resolver)
 {
-    uint64_t added = tracer_classes_added(resolver->tracer);
+    uint64_t added = LOAD(tracer_facts(resolver->tracer)->control->classes_added);
 
     for (unsigned id = 0;
          added != resolver->classes_added && id < tracer_facts(resolver->tracer)->sizes.classes;
@@ -128,18 +132,18 @@ void resolver_refresh(struct resolver *resolver, uint64_t now_ns)
     resolver_poll(resolver);
 }
 
-struct lock_id resolver_lock(struct resolver *resolver, unsigned class_id)
+struct resource resolver_lock(struct resolver *resolver, unsigned class_id)
 {
     const struct lock_class *class = tracer_class(resolver->tracer, class_id);
 
     if (!class) /* another CPU is still filling it in */
-        return (struct lock_id){.name = text_intern("other")};
+        return (struct resource){.name = text_intern("other")};
 
     const struct class_name *name = &resolver->names[class_id];
 
     if (!is_named(name, class) || name->harvest != resolver->harvest)
         name_class(resolver, class_id, class);
-    return (struct lock_id){name->name, class->key.type, class->key.mode};
+    return (struct resource){name->name, class->key.type, class->key.mode};
 }
 
 const struct workload *resolver_workload(struct resolver *resolver, unsigned cgroup)
@@ -155,14 +159,12 @@ const struct workload *resolver_workload(struct resolver *resolver, unsigned cgr
 
 struct party resolver_party(struct resolver *resolver, const struct task_info *info)
 {
-    static const enum task_state states[] = {[RUN_RUNNING] = TASK_RUNNING,
-                                             [RUN_RUNNABLE] = TASK_RUNNABLE,
-                                             [RUN_ASLEEP] = TASK_ASLEEP,
-                                             [RUN_INTERRUPT] = TASK_RUNNING};
     bool known = info && info->state != RUN_UNSEEN;
     struct party party = {
         .known = known,
-        .state = known ? states[info->state] : TASK_UNSEEN,
+        .state = !known                         ? RUN_UNSEEN
+                 : info->state == RUN_INTERRUPT ? RUN_RUNNING
+                                                : info->state,
         .workload = ref_get(resolver_workload(resolver, known ? info->cgroup : CGROUP_UNKNOWN)),
     };
 
@@ -176,42 +178,29 @@ struct party resolver_party(struct resolver *resolver, const struct task_info *i
     return party;
 }
 
-struct party resolver_sampled_party(struct resolver *resolver, const struct sample *sample,
+struct party resolver_sampled_party(struct resolver *resolver, const struct record *record,
                                     enum stack_cut cut)
 {
-    struct party party = resolver_party(resolver, &sample->task);
+    struct party party = resolver_party(resolver, &record->task);
 
-    if (sample->depth)
+    if (record->depth)
         party.stack =
-            naming_stack(resolver->naming, sample->frames, MIN(sample->depth, STACK_DEPTH), cut);
+            naming_stack(resolver->naming, record->frames, MIN(record->depth, STACK_DEPTH), cut);
     return party;
-}
-
-static uint64_t opaque(const struct resolver *resolver, uint64_t first, uint64_t second)
-{
-    uint64_t words[] = {first, second};
-
-    for (size_t round = 0; round < ARRAY_SIZE(resolver->secrets); round++) {
-        uint64_t hash = hash_bytes(resolver->secrets[round], words, sizeof(words));
-
-        words[0] = hash >> 32; /* the low bits of FNV depend on few others */
-        words[1] = hash;
-    }
-    return words[1] | 1;
 }
 
 struct wait resolver_wait(struct resolver *resolver, const struct subject *subject, uint64_t end_ns)
 {
     return (struct wait){
-        .id = opaque(resolver, subject->lock + subject->cpu, subject->begin_ns),
-        .lock = resolver_lock(resolver, subject->class_id),
+        .id = opaque_id(resolver->key, subject->lock + subject->cpu, subject->begin_ns),
+        .class_id = subject->class_id,
         .address = subject->lock,
-        .instance = opaque(resolver, subject->lock, 0),
+        .instance = opaque_id(resolver->key, subject->lock, 0),
         .end_ns = end_ns,
         .wait_ns = end_ns > subject->begin_ns ? end_ns - subject->begin_ns : 1,
         .weight = 1U << subject->weight_shift,
         .cpu = subject->cpu,
-        .aborted = subject->flags & SAMPLE_ABORTED,
-        .slept = subject->flags & SAMPLE_SLEPT,
+        .aborted = subject->flags & WAIT_ABORTED,
+        .slept = subject->flags & WAIT_SLEPT,
     };
 }

@@ -6,7 +6,7 @@
 
 struct resolver;
 
-/* Also fills in the tracer's places, so it comes before tracer_attach. */
+/* Also tells the programs where locks live, so it comes before they attach. */
 int resolver_new(struct resolver **resolver, struct tracer *tracer, const struct config *config);
 void resolver_free(struct resolver *resolver);
 struct naming *resolver_naming(const struct resolver *resolver);
@@ -16,15 +16,15 @@ void resolver_poll(struct resolver *resolver);
 /* Starts a harvest: names are looked up afresh. */
 void resolver_refresh(struct resolver *resolver, uint64_t now_ns);
 
-struct lock_id resolver_lock(struct resolver *resolver, unsigned class_id);
+struct resource resolver_lock(struct resolver *resolver, unsigned class_id);
 /* Borrowed until the next refresh. */
 const struct workload *resolver_workload(struct resolver *resolver, unsigned cgroup);
 /* Holds new references; see party_release. `info` may be NULL for an unknown party. */
 struct party resolver_party(struct resolver *resolver, const struct task_info *info);
-/* The sample's task, with its stack. */
-struct party resolver_sampled_party(struct resolver *resolver, const struct sample *sample,
+/* The record's task, with its stack. */
+struct party resolver_sampled_party(struct resolver *resolver, const struct record *record,
                                     enum stack_cut cut);
 
-/* A wait with its ids, lock and times set, and nothing else. */
+/* A wait with its ids and times set, and nothing else. */
 struct wait resolver_wait(struct resolver *resolver, const struct subject *subject,
                           uint64_t end_ns);

@@ -1,10 +1,6 @@
 #include "exporter/collection/status.h"
 
-struct description {
-    const char *name, *summary;
-};
-
-static const struct description features[FEATURES] = {
+const struct description feature_texts[FEATURES] = {
     [FEATURE_TRACING] = {"tracing", "counts of lock waits"},
     [FEATURE_FUNCTION_NAMES] = {"function_names", "stacks, callers and @function names"},
     [FEATURE_GLOBAL_NAMES] = {"global_names", "names of all global locks, from data symbols"},
@@ -26,7 +22,7 @@ static const struct description features[FEATURES] = {
     [FEATURE_UNTRACED_SPIN] = {"untraced_spin", "spinning that no tracepoint reports"},
 };
 
-static const struct description coverages[] = {
+const struct description coverage_texts[] = {
     [SPINLOCKS_NONE] = {"none", "a guest without paravirt spinlocks traces no spinlock waits"},
     [SPINLOCKS_QUEUED] =
         {"queued",
@@ -34,42 +30,17 @@ static const struct description coverages[] = {
     [SPINLOCKS_ALL] = {"all", "every wait for a spinlock is traced"},
 };
 
-static const char *const drop_reasons[DROP_REASONS] = {
-    [DROPPED_MISSED_BEGIN] = "missed_begin",
-    [DROPPED_MISSED_END] = "missed_end",
-    [DROPPED_WAITERS_FULL] = "waiters_full",
-    [DROPPED_CLASSES_FULL] = "classes_full",
-    [DROPPED_CGROUPS_FULL] = "cgroups_full",
-    [DROPPED_INSTANCES_FULL] = "instances_full",
-    [DROPPED_RING_FULL] = "ring_full",
-    [DROPPED_STACK_FAILED] = "stack_failed",
+const char *const drop_reasons[DROP_REASONS] = {
+    [LOSS_MISSED_BEGIN] = "missed_begin",
+    [LOSS_MISSED_END] = "missed_end",
+    [LOSS_WAITERS_FULL] = "waiters_full",
+    [LOSS_CLASSES_FULL] = "classes_full",
+    [LOSS_CGROUPS_FULL] = "cgroups_full",
+    [LOSS_INSTANCES_FULL] = "instances_full",
+    [LOSS_RING_FULL] = "ring_full",
+    [LOSS_STACK_FAILED] = "stack_failed",
     [DROPPED_RECURSION_MISSES] = "recursion_misses",
     [DROPPED_BACKLOG_FULL] = "backlog_full",
     [DROPPED_LOG_LINES] = "log_lines",
     [DROPPED_TIMER_REFUSED] = "timer_refused",
 };
-
-const char *feature_name(enum feature feature)
-{
-    return features[feature].name;
-}
-
-const char *feature_summary(enum feature feature)
-{
-    return features[feature].summary;
-}
-
-const char *drop_reason_name(enum drop_reason reason)
-{
-    return drop_reasons[reason];
-}
-
-const char *spinlock_coverage_name(enum spinlock_coverage coverage)
-{
-    return coverages[coverage].name;
-}
-
-const char *spinlock_coverage_summary(enum spinlock_coverage coverage)
-{
-    return coverages[coverage].summary;
-}

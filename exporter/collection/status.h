@@ -1,6 +1,7 @@
 /* What works on this node, what was lost, and what tracing costs. Plain data. */
 #pragma once
 
+#include "bpf/shared/abi.h"
 #include "exporter/tracing/probe.h"
 
 enum feature {
@@ -22,16 +23,9 @@ enum feature {
     FEATURES
 };
 
+/* The first reasons are those of enum loss. */
 enum drop_reason {
-    DROPPED_MISSED_BEGIN,
-    DROPPED_MISSED_END,
-    DROPPED_WAITERS_FULL,
-    DROPPED_CLASSES_FULL,
-    DROPPED_CGROUPS_FULL,
-    DROPPED_INSTANCES_FULL,
-    DROPPED_RING_FULL,
-    DROPPED_STACK_FAILED,
-    DROPPED_RECURSION_MISSES,
+    DROPPED_RECURSION_MISSES = LOSSES,
     DROPPED_BACKLOG_FULL,
     DROPPED_LOG_LINES,
     DROPPED_TIMER_REFUSED,
@@ -51,16 +45,21 @@ struct status {
     uint64_t unblamed_ns; /* for which timers were late, and no kernel function is to blame */
 };
 
+/* `obstacle` is NULL for a feature that works, and otherwise the cause and the cure. */
+static inline void status_set(struct status *status, enum feature feature, const char *obstacle)
+{
+    status->features[feature].enabled = !obstacle;
+    status->features[feature].note = obstacle;
+}
+
 static inline bool status_has_sections(const struct status *status)
 {
     return status->features[FEATURE_CRITICAL_TRACEPOINTS].enabled ||
            status->features[FEATURE_CRITICAL_TIMER].enabled;
 }
 
-/* Label values. */
-const char *feature_name(enum feature feature);
-const char *drop_reason_name(enum drop_reason reason);
-const char *spinlock_coverage_name(enum spinlock_coverage coverage);
-/* What a feature gives, or what a coverage means, in a few words. */
-const char *feature_summary(enum feature feature);
-const char *spinlock_coverage_summary(enum spinlock_coverage coverage);
+extern const struct description {
+    const char *name;    /* the label's value */
+    const char *summary; /* what a feature gives, or what a coverage means, in a few words */
+} feature_texts[FEATURES], coverage_texts[];
+extern const char *const drop_reasons[DROP_REASONS];

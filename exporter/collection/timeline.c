@@ -23,6 +23,15 @@ struct span {
 
 typedef VEC(struct span) span_list; /* by start */
 
+/* The part of a wait that fell into one hold. */
+struct overlap {
+    const struct party *owner; /* NULL if unknown */
+    uint64_t hold_ns, end_ns, ns;
+    uint32_t weight;
+};
+
+typedef VEC(struct overlap) overlap_list;
+
 /* The index of the first span that starts at `ns` or later. */
 static size_t first_from(const span_list *spans, uint64_t ns)
 {
@@ -137,7 +146,8 @@ static size_t last_obstacle(const span_list *spans, size_t first, size_t end,
 {
     size_t last = end - 1;
 
-    while (wait->lock.mode == LOCK_READ && !wait->aborted && last > first && spans->at[last].shared)
+    while (wait->resource.mode == LOCK_READ && !wait->aborted && last > first &&
+           spans->at[last].shared)
         last--;
     return spans->at[last].shared ? end - 1 : last;
 }
@@ -227,14 +237,13 @@ static void thin_out(overlap_list *overlaps, const struct wait *wait)
         *vec_push(overlaps) = (struct overlap){.ns = unknown_ns, .weight = 1};
 }
 
-void timeline_divide(const struct timeline *timeline, const struct wait *wait,
-                     overlap_list *overlaps)
+static void find_overlaps(const struct timeline *timeline, const struct wait *wait,
+                          overlap_list *overlaps)
 {
     const span_list *spans = map_find(&timeline->locks, &wait->address, sizeof(wait->address));
     uint64_t from_ns = wait->end_ns - wait->wait_ns, left_ns = wait->wait_ns;
     size_t end = spans ? first_from(spans, wait->end_ns) : 0;
 
-    overlaps->count = 0;
     if (end) {
         size_t first = MAX(first_from(spans, from_ns + 1), 1) - 1;
         size_t obstacle = last_obstacle(spans, MIN(first, end - 1), end, wait);
@@ -262,6 +271,30 @@ void timeline_divide(const struct timeline *timeline, const struct wait *wait,
         thin_out(overlaps, wait);
 }
 
+void timeline_divide(const struct timeline *timeline, struct wait *wait)
+{
+    const struct share *whole = wait->shares;
+    overlap_list overlaps = {0};
+
+    find_overlaps(timeline, wait, &overlaps);
+
+    struct share *shares = xcalloc(overlaps.count, sizeof(*shares));
+
+    wait->shares = shares;
+    wait->share_count = 0;
+    vec_for_each(part, &overlaps) {
+        if (!part->ns)
+            continue;
+        shares[wait->share_count] =
+            (struct share){part->owner ? *part->owner : whole->owner, part->ns, part->hold_ns,
+                           part->end_ns, part->weight};
+        party_retain(&shares[wait->share_count++].owner);
+    }
+    party_release(&whole->owner);
+    free((void *)whole);
+    vec_free(&overlaps);
+}
+
 const struct party *timeline_present_owner(const struct timeline *timeline, uint64_t address)
 {
     const span_list *spans = map_find(&timeline->locks, &address, sizeof(address));
@@ -270,11 +303,11 @@ const struct party *timeline_present_owner(const struct timeline *timeline, uint
     return last && last->outcome == HOLD_GOES_ON && last->evidence ? &last->owner : NULL;
 }
 
-uint64_t horizon_at(const struct horizon *horizon, uint64_t address)
+uint64_t oldest_wait_ns(const struct oldest_waits *oldest, uint64_t address)
 {
-    const uint64_t *begin_ns = map_find(&horizon->begins, &address, sizeof(address));
+    const uint64_t *begin_ns = map_find(&oldest->begins, &address, sizeof(address));
 
-    return begin_ns ? MIN(*begin_ns, horizon->harvest_ns) : horizon->harvest_ns;
+    return begin_ns ? MIN(*begin_ns, oldest->harvest_ns) : oldest->harvest_ns;
 }
 
 static void prune_lock(struct timeline *timeline, span_list *spans, uint64_t before_ns,
@@ -294,17 +327,17 @@ static void prune_lock(struct timeline *timeline, span_list *spans, uint64_t bef
     }
 }
 
-void timeline_prune(struct timeline *timeline, const struct horizon *horizon)
+void timeline_prune(struct timeline *timeline, const struct oldest_waits *oldest)
 {
     map_for_each(span_list, spans, &timeline->locks) {
-        uint64_t before_ns = horizon_at(horizon, *(const uint64_t *)map_key(spans));
+        uint64_t before_ns = oldest_wait_ns(oldest, *(const uint64_t *)map_key(spans));
 
-        prune_lock(timeline, spans, before_ns, before_ns != horizon->harvest_ns);
+        prune_lock(timeline, spans, before_ns, before_ns != oldest->harvest_ns);
     }
 }
 
 void timeline_free(struct timeline *timeline)
 {
-    timeline_prune(timeline, &(struct horizon){.harvest_ns = UINT64_MAX});
+    timeline_prune(timeline, &(struct oldest_waits){.harvest_ns = UINT64_MAX});
     map_free(&timeline->locks);
 }

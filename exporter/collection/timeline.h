@@ -40,35 +40,24 @@ struct hold_news {
     uint32_t weight;    /* of a release */
 };
 
-/* The part of a wait that fell into one hold. */
-struct overlap {
-    const struct party *owner; /* NULL if unknown; valid until the timeline changes */
-    uint64_t hold_ns;          /* the hold's start; 0 for the time that no known hold covers */
-    uint64_t end_ns, ns;
-    uint32_t weight; /* how many holds like it this one stands for */
-};
-
-typedef VEC(struct overlap) overlap_list;
-
 /* Returns false if the timeline is full, and the news is lost. */
 bool timeline_note(struct timeline *timeline, const struct hold_news *news);
 
-/* Replaces the list's contents by a few dozen overlaps at most, which add up to the wait. */
-void timeline_divide(const struct timeline *timeline, const struct wait *wait,
-                     overlap_list *overlaps);
+/* Replaces a wait's one share by a few dozen at most. Its owner gets the time with no other. */
+void timeline_divide(const struct timeline *timeline, struct wait *wait);
 
 /* The owner of the hold that is going on, or NULL. */
 const struct party *timeline_present_owner(const struct timeline *timeline, uint64_t address);
 
 /* When the oldest wait in flight for an address began. Waits that have not been seen yet begin
  * after the harvest, so that is the answer for any other address. */
-struct horizon {
+struct oldest_waits {
     struct map begins; /* address to uint64_t */
     uint64_t harvest_ns;
 };
 
-uint64_t horizon_at(const struct horizon *horizon, uint64_t address);
+uint64_t oldest_wait_ns(const struct oldest_waits *oldest, uint64_t address);
 
 /* Forgets the holds that no wait can overlap any more. */
-void timeline_prune(struct timeline *timeline, const struct horizon *horizon);
+void timeline_prune(struct timeline *timeline, const struct oldest_waits *oldest);
 void timeline_free(struct timeline *timeline);

@@ -1,7 +1,7 @@
 #include "exporter/inspect/handlers.h"
 #include "exporter/inspect/json.h"
 #include "exporter/inspect/parameters.h"
-#include "exporter/inspect/sections.h"
+#include "exporter/inspect/section_views.h"
 
 #include <inttypes.h>
 
@@ -54,11 +54,11 @@ static json_t *select_queues(const struct history_view *view, const struct param
     json_t *queues = json_array();
 
     vec_for_each(queue, &view->queues)
-        if (queue->waiters && filter_passes_lock(&parameters->filter, &queue->lock))
+        if (queue->waiters && filter_passes_lock(&parameters->filter, &queue->resource))
             json_array_append_new(queues, json_pack("{so ss ss sI sf}", "lock",
-                                                    json_of_text(queue->lock.name), "type",
-                                                    lock_type_name(queue->lock.type), "mode",
-                                                    lock_mode_name(queue->lock.mode), "waiters",
+                                                    json_of_text(queue->resource.name), "type",
+                                                    kind_name(queue->resource.type), "mode",
+                                                    lock_mode_name(queue->resource.mode), "waiters",
                                                     (json_int_t)queue->waiters, "oldest_seconds",
                                                     ns_to_seconds(queue->oldest_ns)));
     return queues;

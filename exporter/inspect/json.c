@@ -99,9 +99,10 @@ json_t *json_of_wait(const struct wait *wait)
     for (unsigned i = 1; i < wait->share_count; i++)
         json_array_append_new(others, json_of_share(&wait->shares[i]));
     return json_pack("{so so ss ss so so sf si sb sb so so so}", "id", json_of_id(wait->id), "lock",
-                     json_of_text(wait->lock.name), "type", lock_type_name(wait->lock.type), "mode",
-                     lock_mode_name(wait->lock.mode), "instance", json_of_id(wait->instance),
-                     "start_time", json_of_time(wait->end_ns - wait->wait_ns), "seconds",
+                     json_of_text(wait->resource.name), "type", kind_name(wait->resource.type),
+                     "mode", lock_mode_name(wait->resource.mode), "instance",
+                     json_of_id(wait->instance), "start_time",
+                     json_of_time(wait->end_ns - wait->wait_ns), "seconds",
                      ns_to_seconds(wait->wait_ns), "cpu", (int)wait->cpu, "slept", wait->slept,
                      "aborted", wait->aborted, "waiter", json_of_party(&wait->waiter, false),
                      "owner", json_of_share(&wait->shares[0]), "other_owners", others);
@@ -113,14 +114,15 @@ static json_t *json_of_row(const struct row *row, unsigned keys)
                                row_type(row), "count", (json_int_t)row->count);
 
     set_seconds(object, "total_seconds", row->total_ns);
+    set_seconds(object, "error_seconds", row->error_ns);
     set_seconds(object, "max_seconds", row->max_ns);
     set_seconds(object, "avg_seconds", row->avg_ns);
     set_seconds(object, "p50_seconds", row->p50_ns);
     set_seconds(object, "p90_seconds", row->p90_ns);
     set_seconds(object, "p99_seconds", row->p99_ns);
-    set_text(object, "lock", row->lock.name ? row->lock.name : "mixed");
+    set_text(object, "lock", row->resource.name ? row->resource.name : "mixed");
     set_text(object, "mode",
-             row->lock.mode == LOCK_MODES ? "mixed" : lock_mode_name(row->lock.mode));
+             row->resource.mode == LOCK_MODES ? "mixed" : lock_mode_name(row->resource.mode));
     if (keys & BY_INSTANCE)
         json_object_set_new(object, "instance", json_of_id(row->instance));
     if (keys & BY_THREAD)

@@ -1,7 +1,7 @@
 #include "exporter/inspect/page.h"
 
 #include "exporter/inspect/handlers.h"
-#include "exporter/inspect/sections.h"
+#include "exporter/inspect/section_views.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -143,7 +143,7 @@ static void write_summary(struct page *page, const struct result *locks)
                duration_format(locks->total_ns).text, waiting);
     write_tile(page, "Waits", html_count(page, (double)locks->count), waits);
     write_tile(page, "Longest wait", worst ? duration_format(worst->max_ns).text : "–",
-               worst ? html_lock(page, worst->lock.name) : "");
+               worst ? html_lock(page, worst->resource.name) : "");
     emit(page, "</div>\n");
     page_timeline(page, locks);
     emit(page, "</section>\n");
@@ -154,7 +154,7 @@ static void write_body(struct page *page)
     AUTO_RESULT struct result locks = page_query(page, BY_LOCK, SORT_TOTAL, SIZE_MAX);
 
     for (size_t i = 0; i < MIN(locks.rows.count, PAGE_COLOURS); i++)
-        page->coloured[i] = locks.rows.at[i]->lock.name;
+        page->coloured[i] = locks.rows.at[i]->resource.name;
     write_controls(page);
     write_notices(page, &locks);
     page_stuck(page);

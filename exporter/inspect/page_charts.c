@@ -27,7 +27,8 @@ static void spread(const struct page *page, const struct segment *segment, uint6
         double part = (fmin(to, i + 1) - fmax(from, i)) / (to - from);
 
         vec_for_each(row, &result.rows)
-            columns[i].ns[page_colour(page, (*row)->lock.name)] += part * (double)(*row)->total_ns;
+            columns[i].ns[page_colour(page, (*row)->resource.name)] +=
+                part * (double)(*row)->total_ns;
         columns[i].all_ns += part * (double)result.total_ns;
     }
 }
@@ -70,7 +71,7 @@ static const char *frame_at(const struct row *row, unsigned level)
     const struct stack *stack = row->party.stack;
 
     if (level == 0)
-        return row->lock.name;
+        return row->resource.name;
     if (!stack)
         return level == 1 ? "unknown" : NULL;
     return level <= stack->depth ? stack->frames[stack->depth - level] : NULL;
@@ -102,9 +103,7 @@ struct branch {
 
 static int compare_widths(const void *a, const void *b)
 {
-    uint64_t left = ((const struct branch *)a)->ns, right = ((const struct branch *)b)->ns;
-
-    return (left < right) - (left > right);
+    return COMPARE(((const struct branch *)b)->ns, ((const struct branch *)a)->ns);
 }
 
 static void write_frame(struct page *page, const struct result *result, const struct branch *branch)
@@ -113,7 +112,7 @@ static void write_frame(struct page *page, const struct result *result, const st
     const char *frame = frame_at(row, branch->level), *name = html_text(page, frame);
     bool is_lock = branch->level == 0;
 
-    emit(page, "<a class=\"c%u%s\" title=\"%s: %s, %.1f%%\"", page_colour(page, row->lock.name),
+    emit(page, "<a class=\"c%u%s\" title=\"%s: %s, %.1f%%\"", page_colour(page, row->resource.name),
          is_lock ? " root" : "", name, duration_format(branch->ns).text,
          100 * (double)branch->ns / (double)result->total_ns);
     /* The stack filter is about the waiter. */
@@ -136,8 +135,7 @@ static void write_children(struct page *page, const struct result *result, struc
         children.at[children.count - 1].count++;
         children.at[children.count - 1].ns += parent.rows[i]->total_ns;
     }
-    if (children.count)
-        qsort(children.at, children.count, sizeof(*children.at), compare_widths);
+    vec_sort(&children, compare_widths);
     vec_for_each(child, &children) {
         if ((double)child->ns <= THINNEST_FRAME * (double)result->total_ns)
             break;

@@ -62,9 +62,9 @@ void page_locks(struct page *page)
         const uint64_t lengths[] = {row->avg_ns, row->p50_ns, row->p90_ns, row->p99_ns,
                                     row->max_ns};
 
-        emit(page, "\n<tr><td>%s<td>%s", html_lock(page, row->lock.name),
+        emit(page, "\n<tr><td>%s<td>%s", html_lock(page, row->resource.name),
              html_link(page, "type", row_type(row), row_type(row)));
-        write_total(page, &result, row, page_colour(page, row->lock.name));
+        write_total(page, &result, row, page_colour(page, row->resource.name));
         emit(page, "<td class=\"n\">%s", html_count(page, (double)row->count));
         for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
             write_duration(page, lengths[i]);
@@ -105,13 +105,11 @@ void page_parties(struct page *page)
     emit(page, "</div>\n");
 }
 
-/* Either hook shows releases, and one is attached only while it has something to show. */
+/* Either hook shows releases. */
 static bool is_needless(const struct status *status, enum feature feature)
 {
-    bool releases = status->features[FEATURE_OWNER_RELEASE_TRACEPOINT].enabled;
-
-    return feature == FEATURE_OWNER_HOOK_ATTACHED ||
-           (feature == FEATURE_OWNER_WAKE_HOOK && releases);
+    return feature >= FEATURE_OWNER_RELEASE_TRACEPOINT && feature <= FEATURE_OWNER_HOOK_ATTACHED &&
+           status->features[FEATURE_OWNER_HOOK_ATTACHED].enabled;
 }
 
 void page_blind_spots(struct page *page)
@@ -120,20 +118,20 @@ void page_blind_spots(struct page *page)
 
     html_section(page, "blind", "What this node cannot show", "");
     emit(page, "<dl><dt>Spinlocks<dd>%s",
-         html_text(page, spinlock_coverage_summary(status->spinlocks)));
+         html_text(page, coverage_texts[status->spinlocks].summary));
     for (enum feature feature = 0; feature < FEATURES; feature++) {
         const char *note = status->features[feature].note;
         bool enabled = status->features[feature].enabled;
 
         if ((!enabled || note) && !is_needless(status, feature))
-            emit(page, "\n<dt>%s <small>%s</small><dd>%s%s%s", feature_name(feature),
-                 enabled ? "limited" : "off", html_text(page, feature_summary(feature)),
+            emit(page, "\n<dt>%s <small>%s</small><dd>%s%s%s", feature_texts[feature].name,
+                 enabled ? "limited" : "off", html_text(page, feature_texts[feature].summary),
                  note ? ": " : "", html_text(page, note ? note : ""));
     }
     for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
         if (status->dropped[reason])
             emit(page, "\n<dt>%s<dd>%" PRIu64 " lost since the exporter started",
-                 drop_reason_name(reason), status->dropped[reason]);
+                 drop_reasons[reason], status->dropped[reason]);
     emit(page, "\n<dt>On every kernel<dd>No tracepoint reports an rwsem writer's optimistic spin, "
                "trylock loops, bit, folio and per-VMA locks, sleeps in lock_sock, or user-space "
                "locks.</dl></section>\n");

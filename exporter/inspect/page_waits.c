@@ -29,7 +29,7 @@ static void write_sides(struct page *page, const struct wait *wait)
     page_side(page, &wait->waiter, waiter, true);
     for (unsigned i = 0; i < MIN(wait->share_count, MOST_OWNERS); i++) {
         const struct share *share = &wait->shares[i];
-        bool seen = share->owner.state != TASK_UNSEEN;
+        bool seen = share->owner.state != RUN_UNSEEN;
         AUTO_FREE char *owner =
             xasprintf("Owner · %s%s%s", duration_format(share->ns).text, seen ? " · " : "",
                       seen ? task_state_name(share->owner.state) : "");
@@ -53,8 +53,8 @@ static void write_wait(struct page *page, const struct wait *wait, size_t alike,
 {
     emit(page, "<details%s><summary><b class=\"n\">%s</b><span>%s</span><span>%s <small>%s%s",
          open ? " open" : "", duration_format(wait->wait_ns).text,
-         html_time(page, wait->end_ns - wait->wait_ns), html_lock(page, wait->lock.name),
-         wait->lock.mode == LOCK_READ ? "read " : "", wait->aborted ? "aborted " : "");
+         html_time(page, wait->end_ns - wait->wait_ns), html_lock(page, wait->resource.name),
+         wait->resource.mode == LOCK_READ ? "read " : "", wait->aborted ? "aborted " : "");
     if (alike)
         emit(page, "and %zu alike", alike);
     emit(page, "</small></span>");
@@ -68,7 +68,7 @@ static void write_wait(struct page *page, const struct wait *wait, size_t alike,
 /* One convoy, or one stall over and over, would otherwise fill a list. */
 static bool are_alike(const struct wait *a, const struct wait *b)
 {
-    return a->lock.name == b->lock.name && a->waiter.stack == b->waiter.stack &&
+    return a->resource.name == b->resource.name && a->waiter.stack == b->waiter.stack &&
            a->waiter.workload->tenant == b->waiter.workload->tenant &&
            a->shares[0].owner.stack == b->shares[0].owner.stack &&
            a->shares[0].owner.workload->tenant == b->shares[0].owner.workload->tenant;
@@ -108,11 +108,11 @@ static void write_alarm(struct page *page, const struct wait *wait)
 
     emit(page, "<p class=\"notice bad\"><b>Stuck for %s:</b> %s waits for %s",
          duration_format(wait->wait_ns).text, html_thread(page, &wait->waiter, true),
-         html_lock(page, wait->lock.name));
+         html_lock(page, wait->resource.name));
     if (owner->known)
         emit(page, ", held by %s of %s", html_thread(page, owner, false),
              html_workload(page, owner->workload, false));
-    if (owner->known && owner->state != TASK_UNSEEN)
+    if (owner->known && owner->state != RUN_UNSEEN)
         emit(page, ", which is %s", task_state_name(owner->state));
     if (owner->stack)
         emit(page, " in <code>%s</code>", html_text(page, owner->stack->function));
@@ -145,11 +145,11 @@ void page_in_flight(struct page *page)
 
     html_section(page, "in-flight", "Waiting now", "at the last harvest");
     vec_for_each(queue, &page->view->queues) {
-        if (!queue->waiters || !filter_passes_lock(&page->parameters->filter, &queue->lock))
+        if (!queue->waiters || !filter_passes_lock(&page->parameters->filter, &queue->resource))
             continue;
         emit(page, "<p class=\"queue\">%s <b>%" PRIu64 "</b> %s, oldest %s</p>",
-             html_lock(page, queue->lock.name), queue->waiters,
-             queue->lock.mode == LOCK_READ ? "to read" : "waiting",
+             html_lock(page, queue->resource.name), queue->waiters,
+             queue->resource.mode == LOCK_READ ? "to read" : "waiting",
              duration_format(queue->oldest_ns).text);
         queues++;
     }

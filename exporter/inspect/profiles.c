@@ -24,8 +24,7 @@ static void add_sample(struct pprof *pprof, const struct profile_entry *entry)
 {
     unsigned depth = entry->stack ? entry->stack->depth : 1;
     AUTO_FREE const char **frames = xcalloc(depth + 1, sizeof(*frames));
-    const struct pprof_label labels[] = {{"lock", entry->lock},
-                                         {"type", lock_type_name(entry->type)}};
+    const struct pprof_label labels[] = {{"lock", entry->lock}, {"type", kind_name(entry->type)}};
 
     frames[0] = entry->lock;
     for (unsigned i = 0; i < depth; i++)
@@ -42,8 +41,8 @@ static const struct profile *profile_of(const struct snapshot *snapshot, bool ow
 /* A profile does not tell readers from writers. */
 static bool passes(const struct filter *filter, const struct profile_entry *entry)
 {
-    return filter_passes_lock(filter, &(struct lock_id){entry->lock, entry->type, LOCK_READ}) ||
-           filter_passes_lock(filter, &(struct lock_id){entry->lock, entry->type, LOCK_WRITE});
+    return filter_passes_lock(filter, &(struct resource){entry->lock, entry->type, LOCK_READ}) ||
+           filter_passes_lock(filter, &(struct resource){entry->lock, entry->type, LOCK_WRITE});
 }
 
 static void write_profile(const struct inspect_request *request,

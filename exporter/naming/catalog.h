@@ -7,7 +7,7 @@
 struct catalog_entry {
     uint32_t type;
     uint32_t offset : 24;
-    uint32_t lock : 7;   /* enum lock_type */
+    uint32_t lock : 7;   /* enum wait_kind */
     uint32_t direct : 1; /* only primitives lie between the struct and the lock */
 };
 

@@ -1,7 +1,7 @@
 /* Tells the functions that do the kernel's work from the machinery around a wait. Any thread. */
 #pragma once
 
-#include "bpf/classes.h"
+#include "bpf/shared/classes.h"
 #include "exporter/naming/symbols.h"
 
 enum frame_role {

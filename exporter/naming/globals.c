@@ -73,7 +73,7 @@ static const char *next_callee(const struct symbols *image, const uint8_t *code,
 
 /* The one constant address that a function passes to a lock function of that type, or 0. */
 static uint64_t locked_address(const struct kernel_view *kernel, const struct symbols *image,
-                               const struct symbol *function, enum lock_type lock)
+                               const struct symbol *function, enum wait_kind lock)
 {
     size_t size = MIN(function[1].address - function->address, MAX_FUNCTION_BYTES);
     AUTO_FREE uint8_t *code = xcalloc(1, size);
@@ -156,7 +156,7 @@ void globals_free(struct globals *globals)
     vec_free(&globals->list);
 }
 
-static bool can_be(const struct globals *globals, enum lock_type declared, enum lock_type traced)
+static bool can_be(const struct globals *globals, enum wait_kind declared, enum wait_kind traced)
 {
     if (globals->real_time && traced == LOCK_RT_MUTEX)
         return declared == LOCK_SPINLOCK || declared == LOCK_MUTEX;
@@ -174,7 +174,7 @@ static const struct global *global_at(const struct globals *globals, uint64_t ad
     return NULL;
 }
 
-const char *globals_name(struct globals *globals, uint64_t address, enum lock_type lock,
+const char *globals_name(struct globals *globals, uint64_t address, enum wait_kind lock,
                          const char *function)
 {
     if (function && !globals->from_code)

@@ -26,7 +26,7 @@ void globals_locate(struct globals *globals, const struct kernel_view *kernel,
                     const struct symbols *image);
 void globals_free(struct globals *globals);
 /* `function` waited for the lock, or is NULL. Returns the symbol, or NULL. */
-const char *globals_name(struct globals *globals, uint64_t address, enum lock_type lock,
+const char *globals_name(struct globals *globals, uint64_t address, enum wait_kind lock,
                          const char *function);
 /* Logs at debug level how the addresses compare with data symbols, to check the hints. */
 void globals_audit(const struct globals *globals, const struct symbols *image);

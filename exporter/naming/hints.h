@@ -2,7 +2,7 @@
  * Each ends with a zeroed entry. An entry that does not apply to the running kernel is ignored. */
 #pragma once
 
-#include "bpf/classes.h"
+#include "bpf/shared/classes.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,7 +13,7 @@
  * of its type. */
 struct global_hint {
     const char *symbol;
-    enum lock_type lock;
+    enum wait_kind lock;
     const char *const *functions;
 };
 

@@ -3,14 +3,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "exporter/naming/hints.h"
-#include "exporter/naming/leads.h"
+#include "exporter/naming/relevance.h"
 #include "exporter/naming/shape.h"
 #include "exporter/naming/symbols.h"
 
 #include <string.h>
 
-/* A candidate's score is the sum of its best lead, POINTS_FIT, and its shape's evidence less its
- * faults. So a parameter that fits the slab object is enough; a weaker lead, or a struct inside
+/* A candidate's score is the sum of its relevance, POINTS_FIT, and its shape's evidence less its
+ * faults. So a parameter that fits the slab object is enough; less relevance, or a struct inside
  * something else, needs lists or pointers to bear it out. */
 enum {
     POINTS_HINT = 16,
@@ -20,14 +20,14 @@ enum {
     POINTS_FIT = 6, /* it is the size of the slab's objects, with the lock at the right offset */
     POINTS_NEEDED = 14,
     POINTS_MARGIN = 3, /* over the best candidate that gives another name */
-    /* The shape that stands in for a lead: with a fit and no fault, and with neither. */
+    /* The shape that stands in for relevance: with a fit and no fault, and with neither. */
     SHAPE_WITH_FIT = 2 * SHAPE_LIST + 1,
     SHAPE_ALONE = 8 * SHAPE_LIST,
 };
-static const int lead_points[] = {[LEAD_WORD] = 4,
-                                  [LEAD_INDIRECT] = 8,
-                                  [LEAD_PARAMETER] = POINTS_PARAMETER,
-                                  [LEAD_METHOD] = POINTS_PARAMETER};
+static const int relevance_points[] = {[RELEVANCE_WORD] = 4,
+                                       [RELEVANCE_INDIRECT] = 8,
+                                       [RELEVANCE_PARAMETER] = POINTS_PARAMETER,
+                                       [RELEVANCE_METHOD] = POINTS_PARAMETER};
 
 #define MAX_HINTS 8 /* for one function */
 
@@ -35,7 +35,7 @@ struct contest {
     const struct question *question;
     const struct btf *btf;
     struct memory memory;
-    struct leads leads;
+    struct relevant_types relevant;
     uint32_t cache_struct;
     unsigned hint_count;
     const struct site_hint *hints[MAX_HINTS];
@@ -68,7 +68,7 @@ static bool hint_is_for(const struct site_hint *hint, const char *type)
 }
 
 /* A hinted function may take other locks too, so a hint counts in full only where its lock can
- * be. Elsewhere it is one more lead. */
+ * be. Elsewhere it only adds relevance. */
 static int hint_points(const struct contest *contest, const struct catalog_entry *entry, bool fits)
 {
     for (unsigned i = 0; i < contest->hint_count; i++) {
@@ -97,7 +97,7 @@ static int hint_points(const struct contest *contest, const struct catalog_entry
 }
 
 /* Whether the evidence is of a kind that may name a lock, whatever the score. */
-static bool admissible(const struct contest *contest, const struct catalog *catalog, int lead,
+static bool admissible(const struct contest *contest, const struct catalog *catalog, int relevance,
                        bool fits, struct shape shape)
 {
     const struct question *question = contest->question;
@@ -105,21 +105,21 @@ static bool admissible(const struct contest *contest, const struct catalog *cata
 
     /* A module's private lock may sit where a kernel struct was a moment ago, or will be next. */
     if (question->in_module && catalog != question->module)
-        return shape.back_pointer && (lead || !reusable);
-    if (lead && question->function)
+        return shape.back_pointer && (relevance || !reusable);
+    if (relevance && question->function)
         return shape.faults <= shape.evidence / 2;
     return shape.back_pointer ||
            shape.evidence - 2 * shape.faults >= (fits ? SHAPE_WITH_FIT : SHAPE_ALONE);
 }
 
-/* The search is in two rounds, as most candidates neither fit nor have a lead. */
+/* The search is in two rounds, as most candidates neither fit nor are relevant. */
 static void judge(struct contest *contest, const struct catalog *catalog, bool outsiders)
 {
     const struct question *question = contest->question;
     const struct slab_cache *cache = question->cache;
     const struct btf *btf = contest->btf;
     uint32_t led = 0; /* the struct that `kind` is for */
-    enum lead kind = LEAD_NONE;
+    enum relevance kind = RELEVANCE_NONE;
 
     vec_for_each(entry, &catalog->entries) {
         uint64_t object = question->address - entry->offset;
@@ -131,29 +131,29 @@ static void judge(struct contest *contest, const struct catalog *catalog, bool o
              question->offset - entry->offset + type_size(btf, entry->type) > cache->object_size))
             continue;
         if (entry->type != led)
-            kind = leads_to(&contest->leads, led = entry->type);
+            kind = relevance_of(&contest->relevant, led = entry->type);
 
         bool fits =
             cache && entry->offset == question->offset && slab_fits(cache, btf, entry->type);
-        int lead = lead_points[kind];
+        int relevance = relevance_points[kind];
         int hinted = hint_points(contest, entry, fits);
 
-        lead = MAX(lead, hinted);
+        relevance = MAX(relevance, hinted);
         if (fits && entry->type == contest->cache_struct)
-            lead = MAX(lead, POINTS_CACHE_NAME);
-        if (outsiders == (lead || fits))
+            relevance = MAX(relevance, POINTS_CACHE_NAME);
+        if (outsiders == (relevance || fits))
             continue;
 
         struct shape shape = shape_match(&contest->memory, btf, entry->type, object, entry->offset);
-        int score = lead + (fits ? POINTS_FIT : 0) + shape.evidence - shape.faults;
-        bool convincing = admissible(contest, catalog, lead, fits, shape);
+        int score = relevance + (fits ? POINTS_FIT : 0) + shape.evidence - shape.faults;
+        bool convincing = admissible(contest, catalog, relevance, fits, shape);
         const char *name;
 
         /* Among thousands of strangers, some match a run of lists by chance. */
         if (score < POINTS_PARAMETER || (outsiders && !convincing) ||
             !type_lock_at(btf, entry->type, entry->offset, entry->lock, &name) || !name)
             continue;
-        if (kind == LEAD_METHOD && convincing && !shape.faults)
+        if (kind == RELEVANCE_METHOD && convincing && !shape.faults)
             contest->method = name;
         enter(contest, name, score, convincing);
     }
@@ -165,7 +165,7 @@ static uint32_t hinted_member(const struct btf *btf, const struct site_hint *hin
     int length = (int)strcspn(hint->name, ".");
     AUTO_FREE char *holder = xasprintf("%.*s", length, hint->name);
 
-    return type_member(btf, type_find(btf, holder), hint->name + length + 1).type;
+    return type_field(btf, type_find(btf, holder), hint->name + length + 1).type;
 }
 
 /* A table of bare locks has no shape to match but its emptiness. */
@@ -226,7 +226,7 @@ struct answer inference_answer(const struct kernel_view *kernel, const struct ca
     };
     bool has_types = !question->in_module || question->module;
 
-    leads_find(&contest.leads, own, has_types ? question->function : NULL);
+    relevance_find(&contest.relevant, own, has_types ? question->function : NULL);
     if (question->function)
         take_hints(&contest);
     if (question->cache)
@@ -236,7 +236,7 @@ struct answer inference_answer(const struct kernel_view *kernel, const struct ca
         if (question->module)
             judge(&contest, question->module, round);
     }
-    leads_free(&contest.leads);
+    relevance_free(&contest.relevant);
     memory_free(&contest.memory);
 
     /* A small struct has little shape to show, so it is believed only if it has no rival at all. */

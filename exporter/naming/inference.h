@@ -8,7 +8,7 @@
 
 struct question {
     uint64_t address;
-    enum lock_type lock;
+    enum wait_kind lock;
     bool is_static;
     bool slabs_hidden;              /* this kernel does not tell whether an address is in a slab */
     const struct slab_cache *cache; /* NULL outside slabs */

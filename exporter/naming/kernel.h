@@ -27,7 +27,7 @@ static inline bool kernel_bytes(const struct kernel_view *kernel, uint64_t addre
 static inline uint64_t kernel_member(const struct kernel_view *kernel, uint64_t address,
                                      const char *type, const char *name)
 {
-    struct member member = type_member(kernel->btf, type_find(kernel->btf, type), name);
+    struct field member = type_field(kernel->btf, type_find(kernel->btf, type), name);
 
     return address && member.type ? kernel_word(kernel, address + member.offset) : 0;
 }

@@ -1,5 +1,6 @@
 #include "exporter/naming/locks.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "exporter/naming/inference.h"
@@ -9,6 +10,7 @@
 
 #define STATIC_REACH (2ULL << 30) /* modules lie within a 32-bit displacement of the image */
 #define MAX_VERDICTS 8192
+#define VERDICT_LIFE_NS (3600 * NS_PER_S)
 #define MAX_INQUIRIES 64    /* per harvest; each takes up to a few milliseconds */
 #define MAX_RETRY_SHIFT 8   /* the pause between a class's inquiries doubles, up to 256 harvests */
 #define PLAIN_LOCK_BYTES 64 /* a lock this near a symbol's start may be all there is to it */
@@ -19,7 +21,7 @@ struct verdict {
     const char *name;
     bool conclusive;
     uint64_t basis; /* a hash of the cache and the site's function */
-    uint64_t next_harvest, used_harvest;
+    uint64_t next_harvest, used_harvest, used_ns;
     unsigned tries, arrivals;
 };
 
@@ -70,6 +72,7 @@ void locks_refresh(struct locks *locks)
             if (verdict->used_harvest != locks->harvest)
                 map_remove(&locks->classes, verdict);
     locks->harvest++;
+    locks->now_ns = clock_now_ns();
     locks->inquiries = 0;
 }
 
@@ -90,8 +93,10 @@ static struct verdict *verdict_for(struct locks *locks, struct class_key key, ui
 
     struct verdict *verdict = map_put(&locks->classes, &key, sizeof(key), sizeof(*verdict), NULL);
 
-    if (verdict->basis != basis)
+    /* Its name is only leased. */
+    if (verdict->basis != basis || locks->now_ns - verdict->used_ns > VERDICT_LIFE_NS)
         *verdict = (struct verdict){.basis = basis};
+    verdict->used_ns = locks->now_ns;
     verdict->used_harvest = locks->harvest;
     return verdict;
 }
@@ -172,7 +177,7 @@ static struct lock_name name_static(struct locks *locks, const struct class_key 
     const char *name;
 
     if (symbol)
-        return (struct lock_name){text_intern(symbol_name(modules, symbol)), true};
+        return (struct lock_name){text_lease(symbol_name(modules, symbol)), true};
     if (locks->sources.globals) {
         struct verdict *verdict = verdict_for(locks, siteless, 0);
 
@@ -278,10 +283,9 @@ struct lock_name locks_name(struct locks *locks, const struct class_key *key, ui
     if (!result.name)
         result = key->place == PLACE_STATIC ? name_static(locks, key, site)
                                             : name_allocated(locks, key, example, site);
-    if (!result.name) {
-        AUTO_FREE char *fallback = xasprintf("@%s", site.function ?: "unknown");
 
-        result.name = text_intern(fallback);
-    }
+    AUTO_FREE char *fallback = result.name ? NULL : xasprintf("@%s", site.function ?: "unknown");
+
+    result.name = text_lease(result.name ?: fallback);
     return result;
 }

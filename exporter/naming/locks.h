@@ -3,7 +3,7 @@
 #pragma once
 
 #include "exporter/naming/globals.h"
-#include "exporter/naming/layout.h"
+#include "exporter/naming/memory_layout.h"
 #include "exporter/naming/modules.h"
 #include "exporter/naming/slab.h"
 
@@ -21,7 +21,7 @@ struct locks {
     uint32_t path_types[MAX_PATHS], page_type;
 
     struct map classes; /* struct class_key -> struct verdict */
-    uint64_t harvest;
+    uint64_t harvest, now_ns;
     unsigned inquiries; /* in this harvest */
 };
 

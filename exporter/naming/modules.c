@@ -3,14 +3,14 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
-#define POLL_NS (250 * NS_PER_MS)
+#define POLL_MS 250
 /* Reading kallsyms takes a tenth of a second of CPU. A few changes are followed at once, and a
  * module that loads and unloads forever costs one reading per period. */
 #define REREAD_PERIOD_NS (10 * NS_PER_S)
@@ -31,8 +31,8 @@ struct module_types {
 struct modules {
     char *root;
     const struct btf *kernel_btf;
-    pthread_t thread;
-    bool supported, started;
+    struct thread *thread;
+    bool supported;
 
     /* The watching thread's. */
     struct map listed;  /* "name address" -> const char *module */
@@ -47,8 +47,7 @@ struct modules {
     unsigned arrivals, departures;
 
     pthread_mutex_t mutex; /* never held across a system call that can block */
-    pthread_cond_t wake;
-    bool stopping, has_fresh;
+    bool has_fresh;
     struct symbols fresh;
     size_t types_bytes;
     VEC(const char *) gone, wanted;
@@ -167,48 +166,36 @@ static struct module_types read_types(const struct modules *modules, const char 
     return types;
 }
 
-static void *watch(void *context)
+static int watch(void *context, UNUSED int *readable)
 {
     struct modules *modules = context;
 
     pthread_mutex_lock(&modules->mutex);
-    while (!modules->stopping) {
-        const char *module =
-            modules->wanted.count ? modules->wanted.at[--modules->wanted.count] : NULL;
-        size_t room = MAX_TYPES_BYTES - modules->types_bytes;
-        struct module_types types = {0};
-
-        pthread_mutex_unlock(&modules->mutex);
-        if (module) {
-            types = read_types(modules, module, room);
-        } else {
-            watch_list(modules);
-            reread_symbols(modules);
-        }
-        pthread_mutex_lock(&modules->mutex);
-
-        uint64_t until = clock_now_ns() + POLL_NS;
-
-        if (module) {
-            modules->types_bytes += types.bytes;
-            *vec_push(&modules->loaded) = types;
-        } else if (!modules->stopping && !modules->wanted.count) {
-            pthread_cond_clockwait(&modules->wake, &modules->mutex, CLOCK_MONOTONIC,
-                                   &(struct timespec){until / NS_PER_S, until % NS_PER_S});
-        }
-    }
+    const char *module = modules->wanted.count ? modules->wanted.at[--modules->wanted.count] : NULL;
+    size_t room = MAX_TYPES_BYTES - modules->types_bytes;
     pthread_mutex_unlock(&modules->mutex);
-    return NULL;
+
+    if (!module) {
+        watch_list(modules);
+        reread_symbols(modules);
+        return POLL_MS;
+    }
+
+    struct module_types types = read_types(modules, module, room);
+
+    pthread_mutex_lock(&modules->mutex);
+    modules->types_bytes += types.bytes;
+    *vec_push(&modules->loaded) = types;
+    pthread_mutex_unlock(&modules->mutex);
+    return 0;
 }
 
 struct modules *modules_new(const char *root, const struct btf *kernel_btf)
 {
     struct modules *modules = xcalloc(1, sizeof(*modules));
 
-    *modules = (struct modules){.root = xstrdup(root),
-                                .kernel_btf = kernel_btf,
-                                .mutex = PTHREAD_MUTEX_INITIALIZER,
-                                .wake = PTHREAD_COND_INITIALIZER};
+    *modules = (struct modules){
+        .root = xstrdup(root), .kernel_btf = kernel_btf, .mutex = PTHREAD_MUTEX_INITIALIZER};
     modules->supported = read_list(modules) >= 0;
     parse_list(modules, &modules->listed);
     return modules;
@@ -216,21 +203,11 @@ struct modules *modules_new(const char *root, const struct btf *kernel_btf)
 
 void modules_start(struct modules *modules, struct symbols *symbols)
 {
-    sigset_t all, before;
-
     modules->symbols = *symbols;
     *symbols = (struct symbols){0};
-    if (!modules->supported)
-        return;
-    sigfillset(&all);
-    sigdelset(&all, SIGURG); /* asks the thread to drop its capabilities */
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    modules->started = pthread_create(&modules->thread, NULL, watch, modules) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (modules->started)
-        pthread_setname_np(modules->thread, "klock-modules");
-    else
-        log_warn("cannot start a thread, so modules that load later will have no names");
+    if (modules->supported)
+        modules->thread = thread_start(&(struct thread_options){
+            "klock-modules", watch, modules, "modules that load later will have no names"});
 }
 
 static void free_types(struct modules *modules, struct module_types *types)
@@ -242,14 +219,8 @@ static void free_types(struct modules *modules, struct module_types *types)
 
 void modules_free(struct modules *modules)
 {
-    if (!modules)
+    if (!modules || !thread_stop(modules->thread))
         return;
-    pthread_mutex_lock(&modules->mutex);
-    modules->stopping = true;
-    pthread_cond_signal(&modules->wake);
-    pthread_mutex_unlock(&modules->mutex);
-    if (modules->started)
-        pthread_join(modules->thread, NULL);
     vec_for_each(types, &modules->loaded)
         free_types(modules, types);
     map_for_each(struct module_types, types, &modules->types)
@@ -322,7 +293,7 @@ const struct catalog *modules_types(struct modules *modules, const char *module)
     if (added) {
         pthread_mutex_lock(&modules->mutex);
         *vec_push(&modules->wanted) = text_intern(module);
-        pthread_cond_signal(&modules->wake);
+        thread_wake(modules->thread);
         pthread_mutex_unlock(&modules->mutex);
     }
     return types->btf ? &types->catalog : NULL;

@@ -1,9 +1,9 @@
 #include "exporter/naming/naming.h"
 
 #include "base/log.h"
+#include "exporter/naming/code_roles.h"
 #include "exporter/naming/frames.h"
 #include "exporter/naming/locks.h"
-#include "exporter/naming/sections.h"
 #include "exporter/naming/stacks.h"
 #include "exporter/naming/symbol_file.h"
 
@@ -92,5 +92,5 @@ const struct stack *naming_stack(struct naming *naming, const __u64 *addresses, 
 
 size_t naming_code(const struct naming *naming, struct code_range *ranges, size_t room)
 {
-    return sections_find_code(&naming->image, ranges, room);
+    return code_find_roles(&naming->image, ranges, room);
 }

@@ -2,11 +2,11 @@
  *
  * Nothing here knows BPF maps: kernel memory is read through a callback. After naming_new, only the
  * harvest thread calls in, and no call blocks on a kernel lock; the symbols of modules are read
- * again on a thread of this module's own. All names are interned (text_intern). */
+ * again on a thread of this module's own. All names are interned or leased (base/text.h). */
 #pragma once
 
 #include "base/ref.h"
-#include "bpf/classes.h"
+#include "bpf/shared/classes.h"
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -13,7 +13,7 @@
 #define MIN_PERCPU_OFFSET 4096
 #define MAX_HELD_LOCKS 4 /* at one moment, in one chunk of a table */
 
-struct chunk {
+struct memory_block {
     uint64_t start;
     bool mapped;
     uint64_t words[CHUNK / sizeof(uint64_t)];
@@ -38,7 +38,7 @@ void memory_free(struct memory *memory)
     memory->latest = NULL;
 }
 
-static const struct chunk *chunk_at(struct memory *memory, uint64_t address)
+static const struct memory_block *chunk_at(struct memory *memory, uint64_t address)
 {
     uint64_t start = address - address % CHUNK;
     bool added;
@@ -46,7 +46,8 @@ static const struct chunk *chunk_at(struct memory *memory, uint64_t address)
     if (memory->latest && memory->latest->start == start)
         return memory->latest;
 
-    struct chunk *chunk = map_put(&memory->chunks, &start, sizeof(start), sizeof(*chunk), &added);
+    struct memory_block *chunk =
+        map_put(&memory->chunks, &start, sizeof(start), sizeof(*chunk), &added);
 
     if (added) {
         chunk->start = start;
@@ -58,7 +59,7 @@ static const struct chunk *chunk_at(struct memory *memory, uint64_t address)
 /* The aligned word that holds an address, or 0. */
 static uint64_t word_at(struct memory *memory, uint64_t address)
 {
-    const struct chunk *chunk = chunk_at(memory, address);
+    const struct memory_block *chunk = chunk_at(memory, address);
 
     return chunk->mapped ? chunk->words[address % CHUNK / sizeof(uint64_t)] : 0;
 }
@@ -77,7 +78,7 @@ static bool is_poison(uint64_t word)
 
 bool shape_is_bare(struct memory *memory, uint64_t address)
 {
-    const struct chunk *chunk = chunk_at(memory, address);
+    const struct memory_block *chunk = chunk_at(memory, address);
     unsigned used = 0;
 
     for (size_t i = 0; i < ARRAY_SIZE(chunk->words); i++)

@@ -16,7 +16,7 @@ enum {
 struct memory {
     const struct kernel_view *kernel;
     struct map chunks;
-    const struct chunk *latest; /* most reads are near the one before */
+    const struct memory_block *latest; /* most reads are near the one before */
 };
 
 void memory_free(struct memory *memory);

@@ -12,9 +12,8 @@ struct slab_layout slab_layout(const struct btf *btf)
 {
     uint32_t type = type_find(btf, "kmem_cache");
 
-    return (struct slab_layout){type_member(btf, type, "name"),
-                                type_member(btf, type, "object_size"),
-                                type_member(btf, type, "refcount"), type_member(btf, type, "ctor")};
+    return (struct slab_layout){type_field(btf, type, "name"), type_field(btf, type, "object_size"),
+                                type_field(btf, type, "refcount"), type_field(btf, type, "ctor")};
 }
 
 bool slab_read(const struct kernel_view *kernel, const struct slab_layout *layout, uint64_t address,

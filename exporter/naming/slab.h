@@ -5,7 +5,7 @@
 #include "exporter/naming/kernel.h"
 
 struct slab_layout {
-    struct member name, object_size, refcount, constructor; /* of struct kmem_cache */
+    struct field name, object_size, refcount, constructor; /* of struct kmem_cache */
 };
 
 struct slab_cache {

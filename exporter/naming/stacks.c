@@ -1,8 +1,8 @@
 #include "exporter/naming/stacks.h"
 
 #include "base/text.h"
+#include "exporter/naming/code_roles.h"
 #include "exporter/naming/frames.h"
-#include "exporter/naming/sections.h"
 
 #include <string.h>
 
@@ -39,7 +39,7 @@ static struct frame frame_at(struct stacks *stacks, const struct symbols *image,
         return *frame;
     }
     symbol = symbols_at(modules, address, SYMBOL_FUNCTION);
-    return (struct frame){symbol ? text_intern(symbol_name(modules, symbol)) : NULL, FRAME_WORK};
+    return (struct frame){symbol ? text_lease(symbol_name(modules, symbol)) : NULL, FRAME_WORK};
 }
 
 /* The index of the first frame after the tracer's own. A BPF program has no symbol, or a stale
@@ -64,8 +64,17 @@ static bool has_tracer(const struct frame *frames, unsigned count)
 
 static bool is_answerable(const struct frame *frame, enum stack_cut cut)
 {
-    return cut == STACK_SECTION && frame->name ? sections_blame_frame(frame->name, frame->role)
+    return cut == STACK_SECTION && frame->name ? code_answers_for_section(frame->name, frame->role)
                                                : frame->role == FRAME_WORK;
+}
+
+static void destroy(void *object)
+{
+    struct stack *stack = object;
+
+    for (unsigned i = 0; i < stack->depth; i++)
+        text_hold(stack->frames[i], -1);
+    free(stack);
 }
 
 static const struct stack *share(struct stacks *stacks, const struct contents *contents,
@@ -79,14 +88,14 @@ static const struct stack *share(struct stacks *stacks, const struct contents *c
     if (!*slot) {
         struct stack *stack = *slot = xcalloc(1, sizeof(*stack) + frames_size);
 
-        *stack = (struct stack){.ref = REF_INIT(free),
+        *stack = (struct stack){.ref = REF_INIT(destroy),
                                 .id = HASH_SEED,
                                 .function = contents->function,
                                 .through_unlock = contents->through_unlock,
                                 .through_lock = contents->through_lock,
                                 .depth = depth};
         for (unsigned i = 0; i < depth; i++) {
-            stack->frames[i] = contents->frames[i];
+            text_hold(stack->frames[i] = contents->frames[i], 1);
             stack->id = hash_bytes(stack->id, stack->frames[i], strlen(stack->frames[i]) + 1);
         }
     }

@@ -97,7 +97,7 @@ static const char *mismatch(const struct symbols *image, const struct symbols *f
     if (placed < functions - functions / 500 || named < functions - functions / 10)
         return "its functions are not where the running kernel has them";
 
-    struct member comm = type_member(kernel->btf, type_find(kernel->btf, "task_struct"), "comm");
+    struct field comm = type_field(kernel->btf, type_find(kernel->btf, "task_struct"), "comm");
     char name[sizeof("swapper") - 1];
 
     if (!kernel_bytes(kernel, symbols_find(file, "init_task") + slide + comm.offset, name,

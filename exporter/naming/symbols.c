@@ -127,11 +127,8 @@ static int compare_symbols(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
 
-    if (a->address != b->address)
-        return a->address < b->address ? -1 : 1;
-    if ((a->kind == SYMBOL_NONE) != (b->kind == SYMBOL_NONE))
-        return a->kind == SYMBOL_NONE ? 1 : -1;
-    return (a->name > b->name) - (a->name < b->name);
+    return COMPARE(a->address, b->address)
+               ?: COMPARE(a->kind == SYMBOL_NONE, b->kind == SYMBOL_NONE) ?: COMPARE(a->name, b->name);
 }
 
 /* kallsyms gives no sizes. Whatever is loaded later must not pass for the tail of the symbol

@@ -106,16 +106,16 @@ bool type_is_open_ended(const struct btf *btf, uint32_t id)
            type_is_open_ended(btf, btf_members(type)[btf_vlen(type) - 1].type);
 }
 
-struct member type_member(const struct btf *btf, uint32_t id, const char *name)
+struct field type_field(const struct btf *btf, uint32_t id, const char *name)
 {
     const struct btf_type *type = resolve(btf, &id);
 
     for (unsigned i = 0; btf_is_composite(type) && i < btf_vlen(type); i++) {
         const struct btf_member *member = &btf_members(type)[i];
-        struct member found = {0};
+        struct field found = {0};
 
         if (!member->name_off)
-            found = type_member(btf, member->type, name);
+            found = type_field(btf, member->type, name);
         else if (strcmp(btf__name_by_offset(btf, member->name_off), name) == 0)
             found.type = member->type;
         if (found.type) {
@@ -123,12 +123,12 @@ struct member type_member(const struct btf *btf, uint32_t id, const char *name)
             return found;
         }
     }
-    return (struct member){0};
+    return (struct field){0};
 }
 
 struct search {
     const struct btf *btf;
-    enum lock_type lock;
+    enum wait_kind lock;
     unsigned found; /* different names: the branches of a union may disagree */
     const char *holder, *member;
 };
@@ -174,7 +174,7 @@ static void search_lock(struct search *search, uint32_t id, uint32_t offset, con
     }
 }
 
-bool type_lock_at(const struct btf *btf, uint32_t id, uint32_t offset, enum lock_type lock,
+bool type_lock_at(const struct btf *btf, uint32_t id, uint32_t offset, enum wait_kind lock,
                   const char **name)
 {
     struct search search = {.btf = btf, .lock = lock};
@@ -184,7 +184,7 @@ bool type_lock_at(const struct btf *btf, uint32_t id, uint32_t offset, enum lock
         AUTO_FREE char *text = xasprintf("%s.%s", search.holder + strspn(search.holder, "_"),
                                          search.member + strspn(search.member, "_"));
 
-        *name = text_intern(text);
+        *name = text_lease(text);
     } else if (name) {
         *name = NULL;
     }

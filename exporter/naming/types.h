@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/util.h"
-#include "bpf/classes.h"
+#include "bpf/shared/classes.h"
 
 #include <bpf/btf.h>
 
@@ -17,16 +17,16 @@ uint32_t type_pointee(const struct btf *btf, uint32_t id);
 /* Whether the struct ends in an array of no fixed length. */
 bool type_is_open_ended(const struct btf *btf, uint32_t id);
 
-struct member {
+struct field {
     uint32_t type, offset;
 };
 
 /* Looks inside anonymous structs and unions too. */
-struct member type_member(const struct btf *btf, uint32_t id, const char *name);
+struct field type_field(const struct btf *btf, uint32_t id, const char *name);
 
 /* Whether a lock of that type lies at an offset into a type. If so, `name` (which may be NULL)
  * gets its interned struct.member, or NULL when the whole type is only a locking primitive. */
-bool type_lock_at(const struct btf *btf, uint32_t id, uint32_t offset, enum lock_type lock,
+bool type_lock_at(const struct btf *btf, uint32_t id, uint32_t offset, enum wait_kind lock,
                   const char **name);
 
 /* Whether a struct `inner` is embedded at an offset into a type, or with `pointer`, whether a
@@ -47,7 +47,7 @@ enum part_kind {
 
 struct part {
     enum part_kind kind;
-    enum lock_type lock;
+    enum wait_kind lock;
     uint32_t type, offset;
     uint32_t name_offset; /* of the innermost member, in BTF's strings */
     bool in_lock;         /* it belongs to a sleeping lock or an rwlock */

@@ -8,7 +8,6 @@
 #define SEGMENT_BYTES (3 << 20) /* for all segments together */
 #define MOST_SAMPLES 4096       /* in one segment */
 #define FEWEST_SAMPLES 64       /* rather than thin further, forget the oldest segment */
-#define MOST_IN_FLIGHT 256
 #define LONGEST_SECTIONS 128
 #define LATEST_SECTIONS 128
 
@@ -23,11 +22,10 @@ static const struct tier {
 };
 
 struct history {
-    struct exactness exact;
     uint64_t start_ns, end_ns;
     VEC(const struct segment *) segments;
     const struct wait_list *in_flight;
-    VEC(struct lock_queue) queues;
+    VEC(struct resource_queue) queues;
     struct slow_record slow;
     const struct section_list *sections;
     struct slow_log log;
@@ -38,7 +36,6 @@ struct history *history_new(const struct config *config)
 {
     struct history *history = xcalloc(1, sizeof(*history));
 
-    history->exact = segment_exactness(&config->filter);
     history->log.threshold_ns = config->log.slow_threshold_ns;
     history->in_flight = wait_list_copy(NULL, 0);
     return history;
@@ -139,10 +136,12 @@ static void fit_budget(struct history *history)
         }
         if (bytes <= SEGMENT_BYTES)
             return;
+
+        size_t before = densest ? (*densest)->samples.count : 0;
+
         if (densest)
-            rewrite(history, (size_t)(densest - history->segments.at), 1,
-                    (*densest)->samples.count / 2);
-        else
+            rewrite(history, (size_t)(densest - history->segments.at), 1, before / 2);
+        if (!densest || (*densest)->samples.count == before)
             forget_oldest(history);
     }
 }
@@ -153,13 +152,12 @@ void history_add(struct history *history, const struct batch *batch)
         history->start_ns = batch->start_ns;
     history->end_ns = batch->end_ns;
     if (batch->locks.count || batch->waits.count || batch->cgroups.count)
-        *vec_push(&history->segments) = segment_new(batch, history->exact, MOST_SAMPLES);
+        *vec_push(&history->segments) = segment_new(batch, MOST_SAMPLES);
     age_segments(history);
     fit_budget(history);
 
     ref_put(history->in_flight);
-    history->in_flight =
-        wait_list_copy(batch->in_flight.at, MIN(batch->in_flight.count, MOST_IN_FLIGHT));
+    history->in_flight = wait_list_copy(batch->in_flight.at, batch->in_flight.count);
     history->queues.count = 0;
     vec_for_each(queue, &batch->queues)
         *vec_push(&history->queues) = *queue;
@@ -169,10 +167,10 @@ void history_add(struct history *history, const struct batch *batch)
                      (struct section_room){LONGEST_SECTIONS, LATEST_SECTIONS, HISTORY_NS});
     slow_log_add(&history->log, batch);
     vec_for_each(hold, &batch->holds)
-        profiler_add(&history->owners, &hold->lock, hold->stack, hold->count, hold->caused_ns);
+        profiler_add(&history->owners, &hold->resource, hold->stack, hold->count, hold->caused_ns);
     vec_for_each(wait, &batch->waits)
-        profiler_add(&history->waiters, &wait->lock, wait->waiter.stack, wait->weight,
-                     wait->wait_ns * wait->weight);
+        profiler_add(&history->waiters, &wait->resource, wait->waiter.stack, wait->count,
+                     wait->total_ns);
 }
 
 bool history_keeps(const struct history *history, uint64_t wait_id)

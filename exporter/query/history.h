@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "exporter/config/config.h"
 #include "exporter/query/profile.h"
-#include "exporter/query/sections.h"
+#include "exporter/query/section_list.h"
 #include "exporter/query/segment.h"
 #include "exporter/query/slow.h"
 
@@ -20,7 +20,7 @@ struct history_view {
     const struct wait_list *slow;         /* longest first */
     const struct wait_list *in_flight;    /* oldest first */
     const struct section_list *sections;
-    VEC(struct lock_queue) queues;
+    VEC(struct resource_queue) queues;
     const struct profile *owners, *waiters;
 };
 

@@ -1,6 +1,7 @@
 #include "exporter/query/profile.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 /* Half the places are free for all. From there the bar doubles 16 times, to some seconds. */
 #define FREE_STACKS (PROFILE_MOST_STACKS / 2)
@@ -9,8 +10,10 @@
 
 void profiler_free(struct profiler *profiler)
 {
-    map_for_each(struct profile_entry, entry, &profiler->entries)
+    map_for_each(struct profile_entry, entry, &profiler->entries) {
         ref_put(entry->stack);
+        text_hold(entry->lock, -1);
+    }
     map_free(&profiler->entries);
     ref_put(TAKE(profiler->profile));
 }
@@ -22,7 +25,7 @@ static bool earns_place(size_t stacks, uint64_t wait_ns)
             wait_ns >= FIRST_BAR_NS << (stacks - FREE_STACKS) / STACKS_PER_DOUBLING);
 }
 
-void profiler_add(struct profiler *profiler, const struct lock_id *lock, const struct stack *stack,
+void profiler_add(struct profiler *profiler, const struct resource *lock, const struct stack *stack,
                   uint64_t count, uint64_t wait_ns)
 {
     struct {
@@ -37,8 +40,13 @@ void profiler_add(struct profiler *profiler, const struct lock_id *lock, const s
             key.other = true;
             stack = NULL;
         }
+        const char *name =
+            stack || profiler->entries.count < 2 * PROFILE_MOST_STACKS ? lock->name : "other";
+
+        key.lock = (uintptr_t)name;
         entry = map_put(&profiler->entries, &key, sizeof(key), sizeof(*entry), NULL);
-        entry->lock = lock->name;
+        if (!entry->lock)
+            text_hold(entry->lock = name, 1);
         entry->type = lock->type;
         entry->other = key.other;
         entry->stack = ref_get(stack);

@@ -12,7 +12,7 @@
 
 struct profile_entry {
     const char *lock;
-    enum lock_type type;
+    enum wait_kind type;
     bool other;                /* the stacks that found no place */
     const struct stack *stack; /* NULL if unknown, and for `other` */
     uint64_t count, wait_ns;
@@ -33,7 +33,7 @@ struct profiler {
 };
 
 void profiler_free(struct profiler *profiler);
-void profiler_add(struct profiler *profiler, const struct lock_id *lock, const struct stack *stack,
+void profiler_add(struct profiler *profiler, const struct resource *lock, const struct stack *stack,
                   uint64_t count, uint64_t wait_ns);
 /* Returns a new reference. */
 const struct profile *profiler_profile(struct profiler *profiler);

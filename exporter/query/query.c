@@ -14,27 +14,27 @@ struct weighted_bin {
 };
 
 /* A row, and the sums behind it. */
-struct group {
+struct row_sums {
     struct row row;
-    double count, total_ns;
+    struct estimate estimate;
     VEC(struct weighted_bin) bins;
 };
 
 static const struct party nobody;
 
-static void widen_lock(struct lock_id *lock, const struct lock_id *more)
+static void widen_lock(struct resource *lock, const struct resource *more)
 {
     if (lock->name != more->name)
         lock->name = NULL;
     if (lock->type != more->type)
-        lock->type = LOCK_TYPES;
+        lock->type = WAIT_KINDS;
     if (lock->mode != more->mode)
         lock->mode = LOCK_MODES;
 }
 
 /* Returns NULL if there is no room. `lock` is NULL for the totals of a cgroup. */
-static struct group *find_group(struct result *result, const struct lock_id *lock,
-                                const struct party *party, uint64_t instance)
+static struct row_sums *find_group(struct result *result, const struct resource *lock,
+                                   const struct party *party, uint64_t instance)
 {
     unsigned keys = result->query.keys;
     const char *text = keys & BY_CGROUP ? party->workload->cgroup : "";
@@ -58,15 +58,15 @@ static struct group *find_group(struct result *result, const struct lock_id *loc
         return NULL;
     }
 
-    struct group *group = map_put(&result->groups, key, sizeof(key), sizeof(*group), &added);
+    struct row_sums *group = map_put(&result->groups, key, sizeof(key), sizeof(*group), &added);
     struct row *row = &group->row;
 
     if (added)
-        row->lock = (struct lock_id){NULL, LOCK_TYPES, LOCK_MODES};
+        row->resource = (struct resource){NULL, WAIT_KINDS, LOCK_MODES};
     if (lock && !group->bins.count)
-        row->lock = *lock;
+        row->resource = *lock;
     else if (lock)
-        widen_lock(&row->lock, lock);
+        widen_lock(&row->resource, lock);
 
     /* The latest names are the best: a thread is renamed, and a pod's name is learned. */
     if (added || (thread && strcmp(row->party.comm, party->comm) != 0) ||
@@ -78,17 +78,14 @@ static struct group *find_group(struct result *result, const struct lock_id *loc
     return group;
 }
 
-static void add_sums(struct result *result, struct group *group, double count, double total_ns)
+static void add_sums(struct result *result, struct row_sums *group, const struct estimate *more)
 {
-    result->sum_count += count;
-    result->sum_ns += total_ns;
-    if (group) {
-        group->count += count;
-        group->total_ns += total_ns;
-    }
+    estimate_add(&result->sum, more);
+    if (group)
+        estimate_add(&group->estimate, more);
 }
 
-static void add_bin(struct group *group, unsigned bucket, double count)
+static void add_bin(struct row_sums *group, unsigned bucket, double count)
 {
     vec_for_each(bin, &group->bins) {
         if (bin->bucket == bucket) {
@@ -100,12 +97,13 @@ static void add_bin(struct group *group, unsigned bucket, double count)
 }
 
 static void add_lock_total(struct result *result, const struct segment *segment,
-                           const struct lock_total *total)
+                           const struct resource_total *total)
 {
-    struct group *group = find_group(result, &total->lock, &nobody, 0);
+    struct row_sums *group = find_group(result, &total->resource, &nobody, 0);
     const struct bin *bins = segment->bins.at + total->first_bin;
 
-    add_sums(result, group, (double)total->count, (double)total->total_ns);
+    add_sums(result, group,
+             &(struct estimate){.count = (double)total->count, .ns = (double)total->total_ns});
     if (!group)
         return;
     group->row.max_ns = MAX(group->row.max_ns, total->max_ns);
@@ -113,69 +111,110 @@ static void add_lock_total(struct result *result, const struct segment *segment,
         add_bin(group, bins[i].bucket, (double)bins[i].count);
 }
 
+static struct estimate *samples_of_lock(struct result *result, const char *name)
+{
+    return map_put(&result->locks, name, strlen(name), sizeof(struct estimate), NULL);
+}
+
+/* A bit for each detail that the rows or the filters go by. */
+static unsigned details_needed(const struct query *query)
+{
+    const struct filter *filter = query->filter;
+    unsigned keys = query->keys;
+    unsigned of_rows = !!(keys & BY_THREAD) << DETAIL_THREAD |
+                       !!(keys & (BY_FUNCTION | BY_STACK)) << DETAIL_STACK |
+                       !!(keys & BY_CGROUP) << DETAIL_CGROUP;
+
+    return of_rows << (keys & OF_OWNER ? DETAIL_OF_OWNER : 0) |
+           !!(keys & BY_INSTANCE) << DETAIL_INSTANCE | !!filter->tids.count << DETAIL_THREAD |
+           !!filter->pids.count << DETAIL_PROCESS | !!filter->stacks.count << DETAIL_STACK |
+           !!filter->cgroups.count << DETAIL_CGROUP | !!filter->cpus.count << DETAIL_CPU;
+}
+
 /* With `shape_only`, the sums come from elsewhere, and a sample adds to the percentiles alone. */
 static void add_sample(struct result *result, const struct sample *sample, bool shape_only)
 {
     const struct query *query = &result->query;
+    const struct estimate *estimate = &sample->estimate;
     bool owner = query->keys & OF_OWNER;
-    struct wait wait = {.lock = sample->lock, .cpu = sample->cpu, .waiter = sample->waiter};
+    struct wait wait = {.resource = sample->resource, .cpu = sample->cpu, .waiter = sample->waiter};
+    struct party party = owner ? sample->owner : sample->waiter;
 
-    if (!shape_only && sample->roles & ROLE_WAIT && filter_passes_lock(query->filter, &wait.lock))
-        result->seen += sample->seen;
-    if (!(sample->roles & (owner ? ROLE_SHARE : ROLE_WAIT)) ||
-        !filter_passes_wait(query->filter, &wait))
+    if (!(sample->roles & (owner ? ROLE_SHARE : ROLE_WAIT)))
         return;
-
-    struct group *group = find_group(result, &sample->lock,
-                                     owner ? &sample->owner : &sample->waiter, sample->instance);
-
-    if (!shape_only) {
-        add_sums(result, group, sample->count, sample->total_ns);
-        result->estimated |= sample->count != sample->seen;
+    if (!shape_only && filter_passes_workload(query->filter, wait.waiter.workload))
+        estimate_add(&result->in_cgroups, estimate);
+    if (!shape_only && filter_passes_lock(query->filter, &wait.resource)) {
+        estimate_add(&result->whole, estimate);
+        estimate_add(samples_of_lock(result, wait.resource.name), estimate);
+        result->forgotten_ns += sample->forgotten & details_needed(query) ? estimate->ns : 0;
     }
-    if (!group)
+    if (!filter_passes_wait(query->filter, &wait))
+        return;
+    if (sample->forgotten >> (owner ? DETAIL_OF_OWNER : 0) & 1 << DETAIL_THREAD)
+        party.known = false;
+
+    struct row_sums *group = find_group(result, &sample->resource, &party, sample->instance);
+
+    if (!shape_only)
+        add_sums(result, group, estimate);
+    if (!group || !estimate->count)
         return;
     group->row.address = sample->address;
     group->row.instance = sample->instance;
     group->row.max_ns = MAX(group->row.max_ns, sample->max_ns);
-    add_bin(group, sample->bucket, sample->count);
+    add_bin(group,
+            sample->forgotten & 1 << DETAIL_LENGTH
+                ? histogram_bucket((uint64_t)(estimate->ns / estimate->count))
+                : sample->bucket,
+            estimate->count);
 }
 
 void result_add(struct result *result, const struct segment *segment)
 {
     const struct filter *filter = result->query.filter;
-    unsigned keys = result->query.keys;
-    bool plain =
-        !filter->stacks.count && !filter->cpus.count && !filter->pids.count && !filter->tids.count;
-    bool from_locks =
-        segment->exact.locks && plain && !filter->cgroups.count && !(keys & ~(BY_LOCK | BY_MODE));
-    bool from_cgroups = segment->exact.cgroups && plain && !filter->kinds && !filter->locks.count &&
-                        keys == BY_CGROUP;
+    unsigned keys = result->query.keys, details = details_needed(&result->query);
+    bool from_locks = segment->exact.locks && !details;
+    bool from_cgroups = segment->exact.cgroups && details == 1 << DETAIL_CGROUP &&
+                        keys == BY_CGROUP && !filter->by_kind && !filter->locks.count;
 
     if (!result->end_ns)
         result->start_ns = segment->start_ns;
     result->end_ns = segment->end_ns;
+    result->cgroups_inexact |= !segment->exact.cgroups;
     vec_for_each(total, &segment->locks) {
-        map_put(&result->locks, total->lock.name, strlen(total->lock.name), 0, NULL);
-        if (from_cgroups || !filter_passes_lock(filter, &total->lock))
-            continue;
-        if (from_locks)
+        samples_of_lock(result, total->resource.name);
+        if (from_locks && filter_passes_lock(filter, &total->resource))
             add_lock_total(result, segment, total);
-        else
-            result->counted += total->count;
     }
     vec_for_each(counts, &segment->cgroups) {
         struct party party = {.workload = counts->workload};
+        struct estimate total = {.count = (double)counts->count, .ns = (double)counts->wait_ns};
 
-        if (from_cgroups && filter_passes_workload(filter, counts->workload))
-            add_sums(result, find_group(result, NULL, &party, 0), (double)counts->count,
-                     (double)counts->wait_ns);
+        if (!filter_passes_workload(filter, counts->workload))
+            continue;
+        if (from_cgroups)
+            add_sums(result, find_group(result, NULL, &party, 0), &total);
+        else
+            estimate_add(&result->cgroups_total, &total);
     }
     for (size_t i = 0; !from_locks && i < segment->samples.count; i++)
         add_sample(result, &segment->samples.at[i], from_cgroups);
 }
 
-static void finish_row(struct group *group)
+/* Samples are settled lock by lock, so those of a cgroup can miss its own exact total. */
+static void fit_to_cgroups(const struct result *result, struct estimate *part)
+{
+    struct estimate exact = result->cgroups_total;
+
+    if (result->query.keys & OF_OWNER) /* shares are more than waits */
+        exact.count = result->in_cgroups.count;
+    if (result->query.filter->cgroups.count && !result->cgroups_inexact)
+        estimate_fit(part, &result->in_cgroups, &exact,
+                     !result->whole.lost_ns && !result->forgotten_ns);
+}
+
+static void finish_row(struct result *result, struct row_sums *group)
 {
     const double parts = 1024; /* of a wait, since the histogram takes whole numbers */
     struct histogram histogram = {0};
@@ -183,9 +222,13 @@ static void finish_row(struct group *group)
     uint64_t *const quantiles[] = {&row->min_ns, &row->p50_ns, &row->p90_ns, &row->p99_ns};
     static const double ranks[] = {1e-9, 0.5, 0.9, 0.99};
 
-    row->count = (uint64_t)llround(group->count);
-    row->total_ns = (uint64_t)llround(group->total_ns);
-    row->avg_ns = (uint64_t)llround(group->total_ns / group->count);
+    row->error_ns = (uint64_t)estimate_error_ns(
+        &group->estimate,
+        row->resource.name ? samples_of_lock(result, row->resource.name) : &result->whole);
+    fit_to_cgroups(result, &group->estimate);
+    row->count = (uint64_t)llround(group->estimate.count);
+    row->total_ns = (uint64_t)llround(group->estimate.ns);
+    row->avg_ns = (uint64_t)llround(group->estimate.ns / fmax(group->estimate.count, 1));
     row->max_ns = MAX(row->max_ns, row->avg_ns);
     vec_for_each(bin, &group->bins)
         histogram.buckets[bin->bucket] = (uint64_t)(bin->count * parts);
@@ -217,30 +260,30 @@ static int compare_rows(const void *a, const void *b, void *query)
 
     if (sort_value(first, sort) == sort_value(second, sort))
         sort = SORT_TOTAL;
-    return (sort_value(first, sort) < sort_value(second, sort)) -
-           (sort_value(first, sort) > sort_value(second, sort));
+    return COMPARE(sort_value(second, sort), sort_value(first, sort));
 }
 
 void result_finish(struct result *result)
 {
-    map_for_each(struct group, group, &result->groups) {
-        if (!(group->count > 0))
+    map_for_each(struct row_sums, group, &result->groups) {
+        if (!(group->estimate.ns > 0))
             continue;
-        finish_row(group);
+        finish_row(result, group);
         *vec_push(&result->rows) = &group->row;
     }
     if (result->rows.count)
         qsort_r(result->rows.at, result->rows.count, sizeof(void *), compare_rows, &result->query);
     result->row_count = result->rows.count;
     result->rows.count = MIN(result->rows.count, result->query.limit);
-    result->count = (uint64_t)llround(result->sum_count);
-    result->total_ns = (uint64_t)llround(result->sum_ns);
-    result->estimated |= result->seen < result->counted;
+    fit_to_cgroups(result, &result->sum);
+    result->count = (uint64_t)llround(result->sum.count);
+    result->total_ns = (uint64_t)llround(result->sum.ns);
+    result->estimated = !estimate_is_exact(&result->whole) || result->forgotten_ns > 0;
 }
 
 void result_free(struct result *result)
 {
-    map_for_each(struct group, group, &result->groups) {
+    map_for_each(struct row_sums, group, &result->groups) {
         party_release(&group->row.party);
         vec_free(&group->bins);
     }
@@ -259,7 +302,7 @@ struct result query_history(const struct query *query, const struct history_view
         if ((*segment)->end_ns > start_ns)
             result_add(&result, *segment);
     vec_for_each(queue, &view->queues)
-        map_put(&result.locks, queue->lock.name, strlen(queue->lock.name), 0, NULL);
+        samples_of_lock(&result, queue->resource.name);
     result.start_ns = result.end_ns ? MIN(result.start_ns, start_ns) : start_ns;
     result.end_ns = view->end_ns;
     result_finish(&result);
@@ -280,6 +323,15 @@ void result_warnings(const struct result *result, string_list *warnings)
                 "the lock filter \"%s\" matches no lock that had a traced wait in this period",
                 buffer_text(&shown));
     }
+    if (result->whole.lost_ns > 0)
+        *vec_push(warnings) = xasprintf("the samples of %s of waiting were lost, so it counts as "
+                                        "unknown; the locks' totals are still exact",
+                                        duration_format((uint64_t)result->whole.lost_ns).text);
+    if (result->forgotten_ns > result->whole.ns / 1000)
+        *vec_push(warnings) =
+            xasprintf("to save memory, %s of waiting in small parts no longer has "
+                      "this detail, so it counts as unknown",
+                      duration_format((uint64_t)result->forgotten_ns).text);
     if (result->overflowed)
         *vec_push(warnings) =
             xasprintf("only the first %d groups have rows; narrow the filter", MOST_GROUPS);
@@ -288,15 +340,15 @@ void result_warnings(const struct result *result, string_list *warnings)
 const char *row_name(const struct row *row, unsigned keys)
 {
     if (keys & BY_INSTANCE)
-        return row->lock.name;
+        return row->resource.name;
     if (keys & BY_THREAD)
         return party_comm(&row->party);
     if (keys & BY_CGROUP)
         return row->party.workload->cgroup;
-    return keys & (BY_FUNCTION | BY_STACK) ? stack_function(row->party.stack) : row->lock.name;
+    return keys & (BY_FUNCTION | BY_STACK) ? stack_function(row->party.stack) : row->resource.name;
 }
 
 const char *row_type(const struct row *row)
 {
-    return row->lock.type == LOCK_TYPES ? "mixed" : lock_type_name(row->lock.type);
+    return row->resource.type == WAIT_KINDS ? "mixed" : kind_name(row->resource.type);
 }

@@ -1,6 +1,6 @@
 /* The query engine: any filter with any grouping, for the API, the page and `report`.
  *
- * Counts and totals come from the exact counts where the query allows it, and from weighted samples
+ * Counts and totals come from the exact counts where the query allows it, and from settled samples
  * otherwise. A result belongs to one thread, and holds references to all that its rows point to. */
 #pragma once
 
@@ -42,11 +42,12 @@ struct query {
 };
 
 struct row {
-    /* Where the waits differ, the name is NULL, the type LOCK_TYPES, or the mode LOCK_MODES. */
-    struct lock_id lock;
+    /* Where the waits differ, the name is NULL, the type WAIT_KINDS, or the mode LOCK_MODES. */
+    struct resource resource;
     uint64_t address, instance; /* with BY_INSTANCE */
     struct party party;         /* only what the keys cover is meaningful */
     uint64_t count, total_ns, avg_ns, max_ns, min_ns, p50_ns, p90_ns, p99_ns;
+    uint64_t error_ns; /* one standard error of total_ns */
 };
 
 struct result {
@@ -59,9 +60,12 @@ struct result {
     bool overflowed;              /* there were too many groups, so some have no row */
 
     struct map groups;
-    struct map locks; /* the names of all that had waits, whatever the filter */
-    double sum_count, sum_ns;
-    uint64_t counted, seen; /* waits on the locks in question, and samples of them */
+    struct map locks; /* name -> struct estimate of all its samples, whatever the filter */
+    struct estimate sum, whole; /* of the rows; of all samples on the locks in question */
+    /* With a cgroup filter: those cgroups' samples and, unless a segment lacks it, their total. */
+    struct estimate in_cgroups, cgroups_total;
+    bool cgroups_inexact;
+    double forgotten_ns; /* in samples that no longer have a detail that the query needs */
 };
 
 #define AUTO_RESULT CLEANUP(result_free)

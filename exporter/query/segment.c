@@ -10,16 +10,9 @@
 /* A segment being put together. It takes its references only when it is sealed. */
 struct draft {
     struct segment *segment;
-    struct map locks;   /* struct lock_id -> struct lock_counts */
+    struct map locks;   /* struct resource -> struct resource_counts */
     struct map cgroups; /* a workload's address -> struct cgroup_counts */
 };
-
-struct exactness segment_exactness(const struct filter_settings *filter)
-{
-    bool sampled = filter->stack.count || filter->cgroup.count;
-
-    return (struct exactness){.locks = !sampled, .cgroups = !sampled && !filter->lock.count};
-}
 
 static void destroy(void *object)
 {
@@ -47,12 +40,13 @@ static struct draft draft_new(uint64_t start_ns, uint64_t end_ns, struct exactne
     return (struct draft){.segment = segment};
 }
 
-static struct lock_counts *draft_lock(struct draft *draft, const struct lock_id *lock,
-                                      uint64_t max_ns)
+static struct resource_counts *draft_lock(struct draft *draft, const struct resource *lock,
+                                          uint64_t max_ns)
 {
-    struct lock_counts *counts = map_put(&draft->locks, lock, sizeof(*lock), sizeof(*counts), NULL);
+    struct resource_counts *counts =
+        map_put(&draft->locks, lock, sizeof(*lock), sizeof(*counts), NULL);
 
-    counts->lock = *lock;
+    counts->resource = *lock;
     counts->max_ns = MAX(counts->max_ns, max_ns);
     return counts;
 }
@@ -67,14 +61,14 @@ static void draft_cgroup(struct draft *draft, const struct cgroup_counts *more)
     counts->wait_ns += more->wait_ns;
 }
 
-static void seal_lock(struct segment *segment, const struct lock_counts *counts)
+static void seal_lock(struct segment *segment, const struct resource_counts *counts)
 {
-    struct lock_total *total = vec_push(&segment->locks);
+    struct resource_total *total = vec_push(&segment->locks);
 
-    *total = (struct lock_total){.lock = counts->lock,
-                                 .total_ns = counts->waits.sum_ns,
-                                 .max_ns = counts->max_ns,
-                                 .first_bin = (uint32_t)segment->bins.count};
+    *total = (struct resource_total){.resource = counts->resource,
+                                     .total_ns = counts->waits.sum_ns,
+                                     .max_ns = counts->max_ns,
+                                     .first_bin = (uint32_t)segment->bins.count};
     for (unsigned bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
         if (!counts->waits.buckets[bucket])
             continue;
@@ -108,7 +102,7 @@ static const struct segment *seal(struct draft *draft, size_t most_samples)
         party_retain(&sample->owner);
         map_put(&workloads, &sample->waiter.workload, sizeof(void *), 0, NULL);
     }
-    map_for_each(struct lock_counts, counts, &draft->locks)
+    map_for_each(struct resource_counts, counts, &draft->locks)
         seal_lock(segment, counts);
     segment->exact.cgroups &= draft->cgroups.count <= MOST_CGROUPS;
     map_for_each(struct cgroup_counts, counts, &draft->cgroups) {
@@ -147,7 +141,7 @@ static void add_sample(struct segment *segment, const struct wait *wait, const s
     struct sample *sample = vec_push(&segment->samples);
     uint64_t ns = share ? share->ns : wait->wait_ns;
 
-    sample->lock = wait->lock;
+    sample->resource = wait->resource;
     copy_party(&sample->waiter, &wait->waiter);
     if (share)
         copy_party(&sample->owner, &share->owner);
@@ -156,28 +150,23 @@ static void add_sample(struct segment *segment, const struct wait *wait, const s
     sample->cpu = (uint16_t)wait->cpu;
     sample->roles = (uint8_t)roles;
     sample->bucket = (uint8_t)histogram_bucket(ns);
-    sample->seen = 1;
-    sample->count = wait->weight;
-    sample->total_ns = (double)ns * wait->weight;
+    sample->estimate = estimate_of(wait, share);
     sample->max_ns = ns;
 }
 
-const struct segment *segment_new(const struct batch *batch, struct exactness exact,
-                                  size_t most_samples)
+const struct segment *segment_new(const struct batch *batch, size_t most_samples)
 {
-    /* Waits with no cgroup totals at all mean that those are not being collected. */
-    exact.cgroups &= batch->cgroups.count || !batch->locks.count;
-
-    struct draft draft = draft_new(batch->start_ns, batch->end_ns, exact);
+    struct draft draft = draft_new(batch->start_ns, batch->end_ns, batch->exact);
 
     vec_for_each(counts, &batch->locks)
-        histogram_merge(&draft_lock(&draft, &counts->lock, counts->max_ns)->waits, &counts->waits);
+        histogram_merge(&draft_lock(&draft, &counts->resource, counts->max_ns)->waits,
+                        &counts->waits);
     vec_for_each(counts, &batch->cgroups)
         draft_cgroup(&draft, counts);
     vec_for_each(wait, &batch->waits) {
-        bool whole = wait->share_count == 1;
+        bool whole = wait->share_count == 1 && wait->shares[0].weight == 1;
 
-        if (!wait->weight)
+        if (!wait->total_ns)
             continue;
         if (!whole)
             add_sample(draft.segment, wait, NULL, ROLE_WAIT);
@@ -191,7 +180,7 @@ static void draft_segment(struct draft *draft, const struct segment *segment)
 {
     draft->segment->exact.cgroups &= segment->exact.cgroups;
     vec_for_each(total, &segment->locks) {
-        struct histogram *waits = &draft_lock(draft, &total->lock, total->max_ns)->waits;
+        struct histogram *waits = &draft_lock(draft, &total->resource, total->max_ns)->waits;
         const struct bin *bins = segment->bins.at + total->first_bin;
 
         waits->sum_ns += total->total_ns;

@@ -1,7 +1,8 @@
 #include "exporter/query/slow.h"
 
 /* In each period, the longest waits are safe, and so is the longest on each of some more locks.
- * An hour touches 13 periods, so 312 waits are safe at most. The other places go to recent ones. */
+ * An hour touches 13 periods, so 312 waits are safe at most. The workloads take turns at the other
+ * places, each with its longest wait first and then its recent ones. */
 #define PERIOD_NS (300 * NS_PER_S)
 #define SAFE_LONGEST 12
 #define SAFE_LOCKS 12
@@ -13,35 +14,22 @@ struct candidate {
     const struct wait *wait;
     const struct kept_wait **entry;
     double worth;
+    unsigned turn;
 };
 
 typedef VEC(struct candidate) candidate_list;
 
 static void destroy_wait(void *object)
 {
-    struct kept_wait *kept = object;
-
-    party_release(&kept->wait.waiter);
-    for (unsigned i = 0; i < kept->wait.share_count; i++)
-        party_release(&kept->shares[i].owner);
-    free(kept);
+    wait_release(&((struct kept_wait *)object)->wait);
+    free(object);
 }
 
 static const struct kept_wait *keep_wait(const struct wait *wait)
 {
-    unsigned shares = MIN(wait->share_count, SLOW_MOST_SHARES);
-    struct kept_wait *kept = xcalloc(1, sizeof(*kept) + shares * sizeof(struct share));
+    struct kept_wait *kept = xcalloc(1, sizeof(*kept));
 
-    kept->ref = (struct ref)REF_INIT(destroy_wait);
-    kept->wait = *wait;
-    kept->wait.address = 0;
-    kept->wait.shares = kept->shares;
-    kept->wait.share_count = shares;
-    party_retain(&wait->waiter);
-    for (unsigned i = 0; i < shares; i++) {
-        kept->shares[i] = wait->shares[i];
-        party_retain(&wait->shares[i].owner);
-    }
+    *kept = (struct kept_wait){REF_INIT(destroy_wait), wait_summary(wait, SLOW_MOST_SHARES)};
     return kept;
 }
 
@@ -88,35 +76,46 @@ void slow_record_free(struct slow_record *record)
 
 static int compare_worth(const void *a, const void *b)
 {
-    double left = ((const struct candidate *)a)->worth;
-    double right = ((const struct candidate *)b)->worth;
+    const struct candidate *first = a, *second = b;
 
-    return (left < right) - (left > right);
+    return COMPARE(first->turn, second->turn) ?: COMPARE(second->worth, first->worth);
+}
+
+static unsigned *turns_of(struct map *tenants, const struct wait *wait)
+{
+    return map_put(tenants, &wait->waiter.workload->tenant, sizeof(uint64_t), sizeof(unsigned),
+                   NULL);
 }
 
 /* Puts those that deserve a place first. They come with their length as their worth. */
 static void rank(candidate_list *candidates, uint64_t now_ns)
 {
-    struct map periods = {0}, locks = {0};
+    struct map periods = {0}, locks = {0}, tenants = {0};
 
-    qsort(candidates->at, candidates->count, sizeof(*candidates->at), compare_worth);
+    vec_sort(candidates, compare_worth);
     vec_for_each(candidate, candidates) {
         const struct wait *wait = candidate->wait;
-        uint64_t key[] = {wait->end_ns / PERIOD_NS, (uintptr_t)wait->lock.name};
+        uint64_t key[] = {wait->end_ns / PERIOD_NS, (uintptr_t)wait->resource.name};
         unsigned *safe = map_put(&periods, key, sizeof(key[0]), sizeof(*safe), NULL);
         uint64_t age_ns = now_ns - MIN(wait->end_ns, now_ns);
-        bool longest_on_lock = false;
+        bool longest_on_lock = false, longest_of_tenant = (*turns_of(&tenants, wait))++ == 0;
 
         if (*safe < SAFE_LONGEST + SAFE_LOCKS)
             map_put(&locks, key, sizeof(key), 0, &longest_on_lock);
         if (*safe < SAFE_LONGEST || longest_on_lock) {
             ++*safe;
             candidate->worth = __builtin_inf();
-        } else {
+        } else if (!longest_of_tenant) {
             candidate->worth /= (double)(age_ns + HALF_WORTH_NS);
         }
     }
-    qsort(candidates->at, candidates->count, sizeof(*candidates->at), compare_worth);
+    map_free(&tenants);
+    vec_sort(candidates, compare_worth);
+    vec_for_each(candidate, candidates)
+        candidate->turn =
+            __builtin_isinf(candidate->worth) ? 0 : ++*turns_of(&tenants, candidate->wait);
+    vec_sort(candidates, compare_worth);
+    map_free(&tenants);
     map_free(&periods);
     map_free(&locks);
 }
@@ -126,8 +125,8 @@ void slow_record_add(struct slow_record *record, const struct batch *batch, uint
     candidate_list candidates = {0};
 
     vec_for_each(wait, &batch->waits)
-        if (wait->wait_ns >= SLOW_WAIT_NS)
-            *vec_push(&candidates) = (struct candidate){wait, NULL, (double)wait->wait_ns};
+        if (wait->wait_ns >= SLOW_WAIT_NS && wait->origin == ORIGIN_SAMPLED)
+            *vec_push(&candidates) = (struct candidate){wait, NULL, (double)wait->wait_ns, 0};
 
     bool crowded = record->waits.count + candidates.count > SLOW_MOST_WAITS;
 
@@ -138,7 +137,7 @@ void slow_record_add(struct slow_record *record, const struct batch *batch, uint
         if (wait->end_ns + keep_ns < batch->end_ns)
             forget(record, entry);
         else if (crowded)
-            *vec_push(&candidates) = (struct candidate){wait, entry, (double)wait->wait_ns};
+            *vec_push(&candidates) = (struct candidate){wait, entry, (double)wait->wait_ns, 0};
     }
     if (candidates.count > SLOW_MOST_WAITS)
         rank(&candidates, batch->end_ns);
@@ -164,10 +163,9 @@ bool slow_record_has(const struct slow_record *record, uint64_t id)
 
 static int compare_length(const void *a, const void *b)
 {
-    uint64_t left = (*(const struct kept_wait *const *)a)->wait.wait_ns;
-    uint64_t right = (*(const struct kept_wait *const *)b)->wait.wait_ns;
+    const struct kept_wait *const *first = a, *const *second = b;
 
-    return (left < right) - (left > right);
+    return COMPARE((*second)->wait.wait_ns, (*first)->wait.wait_ns);
 }
 
 const struct wait_list *slow_record_list(struct slow_record *record)

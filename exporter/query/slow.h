@@ -10,11 +10,9 @@
 #define SLOW_MOST_WAITS 512
 #define SLOW_MOST_SHARES 8
 
-/* A wait with its own copy of its longest shares, and references to all that they point to. */
 struct kept_wait {
     struct ref ref;
-    struct wait wait;
-    struct share shares[];
+    struct wait wait; /* a summary */
 };
 
 struct wait_list {

@@ -50,9 +50,9 @@ static void write_line(struct slow_log *log, const struct wait *wait, const char
     field_list fields = {0};
 
     add_field(&fields, "", "id", "%016" PRIx64, wait->id);
-    add_field(&fields, "", "lock", "%s", wait->lock.name);
-    add_field(&fields, "", "type", "%s", lock_type_name(wait->lock.type));
-    add_field(&fields, "", "mode", "%s", lock_mode_name(wait->lock.mode));
+    add_field(&fields, "", "lock", "%s", wait->resource.name);
+    add_field(&fields, "", "type", "%s", kind_name(wait->resource.type));
+    add_field(&fields, "", "mode", "%s", lock_mode_name(wait->resource.mode));
     add_field(&fields, "", "seconds", "%.3f", ns_to_seconds(wait->wait_ns));
     if (wait->aborted)
         add_field(&fields, "", "aborted", "true");
@@ -87,15 +87,16 @@ static void offer(struct slow_log *log, const struct wait *wait, const char *mes
         return;
     }
     log->worst_ns = MAX(log->worst_ns, wait->wait_ns);
-    write_line(log, wait, message);
+
+    CLEANUP(wait_release) struct wait summary = wait_summary(wait, 1);
+
+    write_line(log, &summary, message);
 }
 
 static int compare_length(const void *a, const void *b)
 {
-    uint64_t left = (*(const struct wait *const *)a)->wait_ns;
-    uint64_t right = (*(const struct wait *const *)b)->wait_ns;
-
-    return (left < right) - (left > right);
+    return COMPARE((*(const struct wait *const *)b)->wait_ns,
+                   (*(const struct wait *const *)a)->wait_ns);
 }
 
 void slow_log_add(struct slow_log *log, const struct batch *batch)
@@ -109,10 +110,9 @@ void slow_log_add(struct slow_log *log, const struct batch *batch)
         if (wait->wait_ns >= stuck_ns && wait->wait_ns < stuck_ns + batch->end_ns - batch->start_ns)
             offer(log, wait, "lock wait has not ended", batch->end_ns);
     vec_for_each(wait, &batch->waits)
-        if (wait->wait_ns > log->threshold_ns)
+        if (wait->wait_ns > log->threshold_ns && wait->origin == ORIGIN_SAMPLED)
             *vec_push(&slow) = wait;
-    if (slow.count)
-        qsort(slow.at, slow.count, sizeof(void *), compare_length);
+    vec_sort(&slow, compare_length);
     vec_for_each(wait, &slow)
         offer(log, *wait, "slow lock wait", batch->end_ns);
     vec_free(&slow);

@@ -1,102 +1,158 @@
 #include "exporter/query/thinning.h"
 
-#include "base/clock.h"
+#include "base/map.h"
 
 #include <string.h>
 
-#define KEY_SIZE offsetof(struct sample, seen)
+#define KEY_SIZE offsetof(struct sample, estimate)
+
+/* Each round forgets the values of a detail that have four times as much waiting as in the last. */
+#define ROUNDS 24
+#define FIRST_LIMIT_NS 1e5
+#define FIRST_SHARE (1.0 / 16384)
+#define LARGEST_SHARE 0.25
+/* The limit stays here until the shares have had their turn, which protects every real stall. */
+#define PAUSE_LIMIT_NS 2.5e7
 
 static int compare_keys(const void *a, const void *b)
 {
     return memcmp(a, b, KEY_SIZE);
 }
 
-static bool is_folded(const struct sample *samples, size_t count)
-{
-    for (size_t i = 1; i < count; i++)
-        if (compare_keys(&samples[i - 1], &samples[i]) >= 0)
-            return false;
-    return true;
-}
-
 size_t samples_fold(struct sample *samples, size_t count)
 {
     struct sample *last = samples;
 
-    if (is_folded(samples, count))
-        return count;
+    if (!count)
+        return 0;
     qsort(samples, count, sizeof(*samples), compare_keys);
     for (const struct sample *next = samples + 1; next < samples + count; next++) {
         if (compare_keys(last, next) != 0) {
             memmove(++last, next, sizeof(*last));
             continue;
         }
-        last->seen += next->seen;
-        last->count += next->count;
-        last->total_ns += next->total_ns;
+        estimate_add(&last->estimate, &next->estimate);
         last->max_ns = MAX(last->max_ns, next->max_ns);
     }
     return (size_t)(last - samples) + 1;
 }
 
-/* How much each sample matters: its part of all the time, of all the waits, and of its own lock's
- * time. The last keeps a quiet lock in sight during a storm on another. */
-static void weigh(const struct sample *samples, size_t count, double *sizes)
+/* A value of a detail, and the group within which it is one of many. */
+struct value {
+    uint64_t own, group;
+};
+
+/* Stacks and cgroups have no group: only their own waiting decides whether they stay. */
+static struct value value_of(const struct sample *sample, enum detail detail)
 {
-    double all_ns = 1, all_waits = 0, locks = 0;
+    const struct party *party = detail < DETAIL_OF_OWNER ? &sample->waiter : &sample->owner;
+    uint64_t story = (uintptr_t)party->stack * 31 + (uintptr_t)party->workload + 1;
 
-    for (size_t first = 0, end; first < count; first = end) {
-        double lock_ns = 1;
+    switch (detail % DETAIL_OF_OWNER) {
+    case DETAIL_THREAD:
+        return (struct value){party->tid, party->pid + 1};
+    case DETAIL_PROCESS:
+        return (struct value){party->pid, story};
+    case DETAIL_STACK:
+        return (struct value){(uintptr_t)party->stack, 0};
+    case DETAIL_CGROUP:
+        return (struct value){(uintptr_t)party->workload, 0};
+    case DETAIL_CPU:
+        return (struct value){sample->cpu, story};
+    case DETAIL_LENGTH:
+        return (struct value){sample->bucket, story};
+    default:
+        return (struct value){sample->instance, story};
+    }
+}
 
-        for (end = first; end < count && samples[end].lock.name == samples[first].lock.name; end++)
-            lock_ns += samples[end].total_ns;
-        for (size_t i = first; i < end; i++) {
-            sizes[i] = samples[i].total_ns / lock_ns;
-            all_waits += samples[i].count;
-        }
-        all_ns += lock_ns;
-        locks++;
+static void forget(struct sample *sample, enum detail detail)
+{
+    struct party *party = detail < DETAIL_OF_OWNER ? &sample->waiter : &sample->owner;
+
+    sample->forgotten |= 1U << detail;
+    switch (detail % DETAIL_OF_OWNER) {
+    case DETAIL_PROCESS:
+        sample->forgotten |= 1U << (detail - DETAIL_PROCESS + DETAIL_THREAD);
+        party->known = false;
+        party->pid = party->tid = 0;
+        memset(party->comm, 0, sizeof(party->comm));
+        break;
+    case DETAIL_THREAD:
+        party->tid = 0;
+        break;
+    case DETAIL_STACK:
+        party->stack = NULL;
+        break;
+    case DETAIL_CGROUP:
+        party->workload = workload_unknown();
+        break;
+    case DETAIL_CPU:
+        sample->cpu = UINT16_MAX;
+        break;
+    case DETAIL_LENGTH:
+        sample->bucket /= 8 * HISTOGRAM_PER_POWER;
+        break;
+    default:
+        sample->address = sample->instance = 0;
+    }
+}
+
+static double *sum_of(struct map *sums, const struct sample *sample, uint64_t group, uint64_t own)
+{
+    uint64_t key[] = {(uintptr_t)sample->resource.name, group, own};
+
+    return map_put(sums, key, sizeof(key), sizeof(double), NULL);
+}
+
+static uint8_t first_round(double own_ns, double group_ns, double lock_ns)
+{
+    double limit_ns = FIRST_LIMIT_NS, share = FIRST_SHARE;
+    uint8_t round = 0;
+
+    for (; round < ROUNDS && own_ns >= MIN(limit_ns, share * lock_ns) && own_ns >= share * group_ns;
+         round++) {
+        limit_ns *= limit_ns < PAUSE_LIMIT_NS || share >= LARGEST_SHARE ? 4 : 1;
+        share = MIN(4 * share, LARGEST_SHARE);
+    }
+    return round;
+}
+
+/* A value goes when its waiting is little, or a small share of its group's: one thread of hundreds.
+ * Values are summed over the whole lock, so a stall that is in many samples stays whole. */
+static void plan(struct sample *samples, size_t count, enum detail detail)
+{
+    CLEANUP(map_free) struct map sums = {0};
+    AUTO_FREE double **places = xcalloc(3 * count, sizeof(*places));
+
+    for (size_t i = 0; i < count; i++) {
+        struct value value = value_of(&samples[i], detail);
+
+        places[3 * i] = sum_of(&sums, &samples[i], 0, value.own);
+        places[3 * i + 1] = sum_of(&sums, &samples[i], 1, value.group);
+        places[3 * i + 2] = sum_of(&sums, &samples[i], 2, 0);
+        for (size_t j = 3 * i; j < 3 * i + 3; j++)
+            *places[j] += j % 3 != 1 || value.group ? samples[i].estimate.ns : 0;
     }
     for (size_t i = 0; i < count; i++)
-        sizes[i] =
-            samples[i].total_ns / all_ns + (samples[i].count / all_waits + sizes[i] / locks) / 2;
+        samples[i].rounds[detail] =
+            first_round(*places[3 * i], *places[3 * i + 1], *places[3 * i + 2]);
 }
 
-static int compare_descending(const void *a, const void *b)
-{
-    double left = *(const double *)a, right = *(const double *)b;
-
-    return (left < right) - (left > right);
-}
-
-/* Priority sampling: a sample's priority is its size over a uniform random number, and the highest
- * priorities stay. Given the others, one stays with the chance size / (the first priority left
- * out), so that is what it is divided by. Large samples always stay, unchanged. */
 size_t samples_thin(struct sample *samples, size_t count, size_t most)
 {
-    if (count <= most)
-        return count;
+    for (enum detail detail = 0; count > most && detail < DETAILS; detail++)
+        plan(samples, count, detail);
+    for (unsigned round = 0; count > most && round < ROUNDS; round++) {
+        bool changed = false;
 
-    AUTO_FREE double *sizes = xcalloc(3 * count, sizeof(double));
-    double *priorities = sizes + count, *ranked = priorities + count;
-    uint64_t seed = clock_now_ns();
-    unsigned short state[3] = {(unsigned short)seed, (unsigned short)(seed >> 16),
-                               (unsigned short)(seed >> 32)};
-    size_t kept = 0;
-
-    weigh(samples, count, sizes);
-    for (size_t i = 0; i < count; i++)
-        ranked[i] = priorities[i] = sizes[i] / (1 - erand48(state));
-    qsort(ranked, count, sizeof(*ranked), compare_descending);
-    for (size_t i = 0; i < count; i++) {
-        if (priorities[i] <= ranked[most])
-            continue;
-
-        struct sample *sample = memmove(&samples[kept++], &samples[i], sizeof(*sample));
-        double scale = MAX(1, ranked[most] / sizes[i]);
-
-        sample->count *= scale;
-        sample->total_ns *= scale;
+        for (struct sample *sample = samples; sample < samples + count; sample++)
+            for (enum detail detail = 0; detail < DETAILS; detail++)
+                if (sample->rounds[detail] <= round && !(sample->forgotten >> detail & 1)) {
+                    forget(sample, detail);
+                    changed = true;
+                }
+        count = changed ? samples_fold(samples, count) : count;
     }
-    return kept;
+    return count;
 }

@@ -4,9 +4,9 @@
 
 #include "exporter/query/segment.h"
 
-/* Adds up the samples that have one key, which loses nothing, and leaves each lock's together. */
+/* Adds up the samples that have one key, which loses nothing. */
 size_t samples_fold(struct sample *samples, size_t count);
 
-/* Keeps `most` of the folded samples at random, and gives them the weight of the rest, so that the
- * expected count and total of any subset stay as they were. */
+/* Forgets details of folded samples until at most `most` are left, or nothing more can go. Nothing
+ * is moved from one thread, stack or cgroup to another, so no figure ever grows. */
 size_t samples_thin(struct sample *samples, size_t count, size_t most);

@@ -8,13 +8,11 @@
 
 static char *type_text(const struct row *row)
 {
-    enum lock_type type = row->lock.type;
-    bool shared = type == LOCK_RWLOCK || type == LOCK_RWSEM || type == LOCK_PERCPU_RWSEM ||
-                  type == LOCK_RT_RWLOCK;
+    enum wait_kind type = row->resource.type;
 
-    if (!shared || row->lock.mode == LOCK_MODES)
+    if (type == WAIT_KINDS || !kinds[type].has_readers || row->resource.mode == LOCK_MODES)
         return xstrdup(row_type(row));
-    return xasprintf("%s:%c", row_type(row), row->lock.mode == LOCK_READ ? 'R' : 'W');
+    return xasprintf("%s:%c", row_type(row), row->resource.mode == LOCK_READ ? 'R' : 'W');
 }
 
 static void add_row(cell_list *cells, const struct report_options *options, const struct row *row)
@@ -32,7 +30,7 @@ static void add_row(cell_list *cells, const struct report_options *options, cons
         cells_add(cells, "address", CELL_KERNEL_TEXT, xasprintf("%016" PRIx64, row->address));
     if (keys & BY_LOCK) {
         cells_add(cells, "type", CELL_KERNEL_TEXT, type_text(row));
-        cells_add(cells, "lock", CELL_KERNEL_TEXT, xstrdup(row->lock.name));
+        cells_add(cells, "lock", CELL_KERNEL_TEXT, xstrdup(row->resource.name));
     }
     if (keys & (BY_FUNCTION | BY_STACK))
         cells_add(cells, owner ? "owner function" : "caller", CELL_KERNEL_TEXT,
@@ -58,7 +56,7 @@ static void write_rows(struct buffer *out, const struct report_options *options,
     const struct workload blank = {.cgroup = "", .namespace = "", .pod = "", .container = ""};
     cell_list cells = {0};
 
-    add_row(&cells, options, &(struct row){.lock.name = "", .party.workload = &blank});
+    add_row(&cells, options, &(struct row){.resource.name = "", .party.workload = &blank});
     vec_for_each(row, &result->rows)
         add_row(&cells, options, *row);
     cells_write(out, options, &cells);

@@ -1,8 +1,8 @@
 #include "exporter/report/report.h"
 
-#include "exporter/collection/collector.h"
 #include "exporter/report/print.h"
-#include "exporter/report/sections.h"
+#include "exporter/report/section_report.h"
+#include "exporter/sources/collector.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -30,7 +30,7 @@ static bool is_chosen(const struct report_options *options, const struct wait *w
         if (*address == wait->address)
             return true;
     vec_for_each(name, &options->names)
-        if (filter_names_lock(*name, wait->lock.name))
+        if (filter_names_lock(*name, wait->resource.name))
             return true;
     return false;
 }
@@ -38,7 +38,6 @@ static bool is_chosen(const struct report_options *options, const struct wait *w
 static const struct batch *harvest(struct run *run, bool last)
 {
     const struct batch *batch = collector_harvest(run->collector, last);
-    struct exactness exact = segment_exactness(&run->options->config.filter);
     struct batch chosen = {.start_ns = batch->start_ns, .end_ns = batch->end_ns};
     bool choosing = run->options->addresses.count;
 
@@ -46,8 +45,7 @@ static const struct batch *harvest(struct run *run, bool last)
         if (is_chosen(run->options, &batch->waits.at[i]))
             *vec_push(&chosen.waits) = batch->waits.at[i];
 
-    const struct segment *segment = choosing ? segment_new(&chosen, (struct exactness){0}, SIZE_MAX)
-                                             : segment_new(batch, exact, SIZE_MAX);
+    const struct segment *segment = segment_new(choosing ? &chosen : batch, SIZE_MAX);
 
     result_add(&run->result, segment);
     section_report_add(&run->sections, run->options, batch);
@@ -119,14 +117,13 @@ static void gather_warnings(struct run *run, const struct batch *last)
             xasprintf("cgroups are unknown: %s", status->features[FEATURE_CGROUPS].note);
     for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
         if (status->dropped[reason])
-            *vec_push(&run->warnings) =
-                xasprintf("%" PRIu64 " events were lost: %s", status->dropped[reason],
-                          drop_reason_name(reason));
+            *vec_push(&run->warnings) = xasprintf("%" PRIu64 " events were lost: %s",
+                                                  status->dropped[reason], drop_reasons[reason]);
     vec_for_each(queue, &last->queues)
         if (queue->oldest_ns >= SLOW_WAIT_NS)
             *vec_push(&run->warnings) = xasprintf(
                 "not counted, as they had not ended: %" PRIu64 " waits for %s, up to %s old",
-                queue->waiters, queue->lock.name, duration_format(queue->oldest_ns).text);
+                queue->waiters, queue->resource.name, duration_format(queue->oldest_ns).text);
 }
 
 static int print(struct run *run)
@@ -190,12 +187,11 @@ int report_main(int argc, char **argv)
 
     /* The kernel side applies the filters by id even to the exact counts, which the query may use
      * only if it does not have to apply them again. */
-    struct filter rest = options.filter;
+    struct filter rest = filter_without_ids(&options.filter);
     struct run run = {.options = &options,
                       .result.query = {&rest, options.keys, options.sort,
                                        options.entries ? options.entries : SIZE_MAX}};
 
-    rest.cpus = rest.pids = rest.tids = (id_ranges){0};
     sigemptyset(&run.signals);
     sigaddset(&run.signals, SIGINT);
     sigaddset(&run.signals, SIGTERM);

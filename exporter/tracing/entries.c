@@ -27,11 +27,6 @@ const struct cgroup_entry *tracer_cgroup(const struct tracer *tracer, unsigned i
     return &tracer->cgroups[index];
 }
 
-uint64_t tracer_classes_added(const struct tracer *tracer)
-{
-    return LOAD(tracer->control->classes_added);
-}
-
 void tracer_set_conclusive(struct tracer *tracer, unsigned id, bool conclusive)
 {
     if (tracer->classes[id].head.conclusive != conclusive)
@@ -41,8 +36,8 @@ void tracer_set_conclusive(struct tracer *tracer, unsigned id, bool conclusive)
 void tracer_count_leftovers(struct tracer *tracer)
 {
     for (__u32 cpu = 0; cpu < tracer->facts.sizes.cpus; cpu++)
-        if (LOAD(tracer->cpus[cpu].uncounted.word))
-            object_run(tracer->count_fd, &cpu, sizeof(cpu));
+        if (LOAD(tracer->facts.cpus[cpu].uncounted.word))
+            programs_run(&tracer->programs, "klock_count", &cpu, sizeof(cpu));
 }
 
 static struct class_counts *shard_of_class(const struct tracer *tracer, unsigned id, unsigned shard)
@@ -59,8 +54,23 @@ static uint32_t take_count(__u32 *taken, __u32 total)
     return delta;
 }
 
+static void take_lost(const struct entry_head *head, struct entry_use *use,
+                      struct lost_samples delta[2])
+{
+    for (int i = 0; i < 2; i++) {
+        struct lost_samples lost = {LOAD(head->lost[i].count), LOAD(head->lost[i].wait_ns)};
+
+        delta[i] = (struct lost_samples){lost.count - use->lost[i].count,
+                                         lost.wait_ns - use->lost[i].wait_ns};
+        use->lost[i] = lost;
+    }
+}
+
 bool tracer_take_class(struct tracer *tracer, unsigned id, struct class_delta *delta)
 {
+    if (!tracer_class(tracer, id))
+        return false;
+
     unsigned shards = tracer->facts.sizes.shards;
     struct class_counts *taken = tracer->taken_classes[id];
     uint64_t sum_ns = 0;
@@ -85,7 +95,7 @@ bool tracer_take_class(struct tracer *tracer, unsigned id, struct class_delta *d
 
         total.max_ns = MAX(total.max_ns, max_ns);
         total.aborted += LOAD(counts->aborted);
-        for (unsigned i = 0; i < COUNT_LONG_LEVELS; i++)
+        for (unsigned i = 0; i < LONG_WAIT_LEVELS; i++)
             total.longer_than[i] += LOAD(counts->longer_than[i]);
         for (unsigned i = 0; i < COUNT_BUCKETS; i++)
             total.buckets[i] += LOAD(counts->buckets[i]);
@@ -94,12 +104,13 @@ bool tracer_take_class(struct tracer *tracer, unsigned id, struct class_delta *d
     taken->sum_ns = sum_ns;
     delta->max_ns = total.max_ns;
     delta->aborted = take_count(&taken->aborted, total.aborted);
-    for (unsigned i = 0; i < COUNT_LONG_LEVELS; i++)
+    for (unsigned i = 0; i < LONG_WAIT_LEVELS; i++)
         delta->longer_than[i] = take_count(&taken->longer_than[i], total.longer_than[i]);
     for (unsigned i = 0; i < COUNT_BUCKETS; i++)
         delta->waits.buckets[i] = take_count(&taken->buckets[i], total.buckets[i]);
     if (!moved && !histogram_count(&delta->waits))
         return false;
+    take_lost(&tracer->classes[id].head, &tracer->class_uses[id], delta->lost);
     tracer->class_uses[id].active = true;
     return true;
 }
@@ -108,6 +119,9 @@ bool tracer_take_cgroup(struct tracer *tracer, unsigned index, struct cgroup_tot
 {
     const struct table_sizes *sizes = &tracer->facts.sizes;
     struct cgroup_totals total = {0}, *taken = &tracer->taken_cgroups[index];
+
+    if (index >= RESERVED_CGROUPS && !LOAD(tracer->cgroups[index].head.ready))
+        return false;
 
     for (unsigned shard = 0; shard < sizes->shards; shard++) {
         const struct cgroup_totals *totals = &tracer->cgroup_totals[shard * sizes->cgroups + index];
@@ -164,14 +178,14 @@ static bool tidy_table(const struct entry_table *table, uint64_t now_ns)
         } else if (head->claim == CLAIM_RETIRED && now_ns - use->since_ns >= QUARANTINE_NS) {
             head->ready = head->conclusive = 0;
             STORE(head->claim, CLAIM_FREE);
-            *use = (struct entry_use){0};
+            use->since_ns = 0;
             freed = true;
         }
     }
     return freed;
 }
 
-void tidy_entries(struct tracer *tracer, const flight_list *flights, uint64_t now_ns)
+void tidy_entries(struct tracer *tracer, const slot_list *slots, uint64_t now_ns)
 {
     const struct table_sizes *sizes = &tracer->facts.sizes;
     struct entry_table classes = {(char *)tracer->classes, sizeof(*tracer->classes),
@@ -179,9 +193,9 @@ void tidy_entries(struct tracer *tracer, const flight_list *flights, uint64_t no
     struct entry_table cgroups = {(char *)tracer->cgroups, sizeof(*tracer->cgroups),
                                   tracer->cgroup_uses, RESERVED_CGROUPS, sizes->cgroups};
 
-    vec_for_each(flight, flights) {
-        tracer->class_uses[flight->slot.class_id].active = true;
-        tracer->cgroup_uses[flight->slot.cgroup].active = true;
+    vec_for_each(copy, slots) {
+        tracer->class_uses[copy->slot.class_id].active = true;
+        tracer->cgroup_uses[copy->slot.cgroup].active = true;
     }
     /* The cache's clock wraps, so an entry that lay untouched for an hour could look fresh. */
     if (tidy_table(&classes, now_ns))

@@ -136,11 +136,6 @@ int probe_kernel(struct kernel_facts *facts)
         .run_queue_offset = probe_variable_offset(btf, PERCPU_SECTION, "runqueues"),
         .preempt_count_offset = preempt_count_offset(btf),
     };
-    if (!probe_has_tracepoint(btf, "contention_begin") ||
-        !probe_has_tracepoint(btf, "contention_end"))
-        return fail(-ENOTSUP,
-                    "this kernel lacks the tracepoints lock:contention_begin and "
-                    "lock:contention_end; use Linux 5.19 or later, built with CONFIG_BPF_EVENTS=y");
     return 0;
 }
 

@@ -1,6 +1,6 @@
 #include "exporter/tracing/sizes.h"
 
-#include "bpf/klock.h"
+#include "bpf/shared/abi.h"
 
 static unsigned power_of_two_from(unsigned least)
 {
@@ -31,7 +31,7 @@ uint64_t sizes_bytes(const struct table_sizes *sizes)
                (sizeof(struct lock_class) + sizes->shards * sizeof(struct class_counts)) +
            sizes->cgroups *
                (sizeof(struct cgroup_entry) + sizes->shards * sizeof(struct cgroup_totals)) +
-           sizes->ring * sizeof(struct sample) + NAME_CACHE_SIZE * sizeof(__u64) +
+           sizes->ring * sizeof(struct record) + NAME_CACHE_SIZE * sizeof(__u64) +
            INSTANCE_COUNT * sizeof(struct instance) + sizeof(struct control) +
            sizeof(struct lock_places);
 }

@@ -1,5 +1,5 @@
-#include "base/clock.h"
 #include "base/log.h"
+#include "bpf/shared/budget.h"
 #include "exporter/tracing/refusal.h"
 #include "exporter/tracing/state.h"
 
@@ -12,10 +12,13 @@ static const struct {
     unsigned node, class;
 } budget_shares[BUDGETS] = {
     [BUDGET_SHORT_WAIT] = {40, 20}, [BUDGET_LONG_WAIT] = {100, 50}, [BUDGET_RELEASE] = {125, 100},
-    [BUDGET_OWNER] = {25, 10},      [BUDGET_SITE] = {100, 0},
+    [BUDGET_OWNER] = {25, 10},      [BUDGET_SITE] = {100, 0},       [BUDGET_SECTION] = {100, 0},
+    [BUDGET_TICK] = {100, 0},
 };
+/* With fewer, most harvests would have no sample. */
+#define FEWEST_WALKS_PER_SECOND 8.0
 
-static int set_up(struct tracer *tracer, const struct tracer_options *options)
+static int set_up(struct tracer *tracer, const struct map_sizes *sizes)
 {
     struct tracer_facts *facts = &tracer->facts;
     int cpus = libbpf_num_possible_cpus();
@@ -26,20 +29,21 @@ static int set_up(struct tracer *tracer, const struct tracer_options *options)
     if (cpus < 0)
         return fail(cpus, "cannot read /sys/devices/system/cpu/possible (%s); mount sysfs on /sys",
                     strerror(-cpus));
-    facts->sizes = sizes_for(&options->sizes, cpus);
+    facts->programs = &tracer->programs;
+    facts->sizes = sizes_for(sizes, cpus);
     tracer->taken_classes = xcalloc(facts->sizes.classes, sizeof(struct class_counts *));
     tracer->taken_cgroups = xcalloc(facts->sizes.cgroups, sizeof(*tracer->taken_cgroups));
     tracer->class_uses = xcalloc(facts->sizes.classes, sizeof(*tracer->class_uses));
     tracer->cgroup_uses = xcalloc(facts->sizes.cgroups, sizeof(*tracer->cgroup_uses));
     tracer->orphan_states = xcalloc(INSTANCE_COUNT, sizeof(*tracer->orphan_states));
-    return load_programs(tracer, options);
+    return 0;
 }
 
-int tracer_new(struct tracer **tracer, const struct tracer_options *options)
+int tracer_new(struct tracer **tracer, const struct map_sizes *sizes)
 {
     *tracer = xcalloc(1, sizeof(**tracer));
 
-    int error = set_up(*tracer, options);
+    int error = set_up(*tracer, sizes);
 
     if (error)
         tracer_free(TAKE(*tracer));
@@ -50,9 +54,7 @@ void tracer_free(struct tracer *tracer)
 {
     if (!tracer)
         return;
-    tracer_detach(tracer);
-    bpf_link__destroy(tracer->iterator);
-    object_close(&tracer->object);
+    programs_free(&tracer->programs);
     for (unsigned id = 0; id < tracer->facts.sizes.classes; id++)
         free(tracer->taken_classes[id]);
     free(tracer->taken_classes);
@@ -70,101 +72,77 @@ const struct tracer_facts *tracer_facts(const struct tracer *tracer)
     return &tracer->facts;
 }
 
-struct lock_places *tracer_places(struct tracer *tracer)
+uint64_t tracer_percpu_address(const struct tracer *tracer, const char *name)
 {
-    return tracer->places;
+    const struct tracer_facts *facts = &tracer->facts;
+    int64_t offset = probe_variable_offset(facts->kernel.btf, PERCPU_SECTION, name);
+
+    return offset >= 0 && facts->run_queue && facts->kernel.run_queue_offset >= 0
+               ? facts->run_queue - facts->kernel.run_queue_offset + offset
+               : 0;
 }
 
 bool tracer_read(struct tracer *tracer, uint64_t address, void *to, size_t size)
 {
     struct read_request request = {address, (__u32)size};
 
-    if (object_run(tracer->read_fd, &request, sizeof(request)) != 0)
+    if (programs_run(&tracer->programs, "klock_read", &request, sizeof(request)) != 0)
         return false;
     memcpy(to, tracer->read_result, size);
     return true;
 }
 
-int tracer_attach(struct tracer *tracer, bool with_hook)
+static double walks_per_second(unsigned rate, unsigned share, unsigned halvings)
 {
-    struct tracer_facts *facts = &tracer->facts;
-
-    if (!facts->task_kfuncs)
-        tracer->iterator = object_attach(&tracer->object, "klock_iterate");
-    facts->look = facts->task_kfuncs ? LOOK_BY_KFUNC
-                  : tracer->iterator ? LOOK_BY_ITERATOR
-                                     : LOOK_BY_NOTHING;
-    tracer->hook =
-        hook_new(&tracer->object, facts->hook, &tracer->control->set.releases_since_ns, with_hook);
-
-    /* The end first, and it is detached last, so that no slot is left open. */
-    tracer->end = object_attach(&tracer->object, "klock_end");
-    tracer->begin = tracer->end ? object_attach(&tracer->object, "klock_begin") : NULL;
-    if (!tracer->begin)
-        return fail(-ENOTSUP,
-                    "cannot attach to the lock tracepoints (%s); a security module may forbid it",
-                    strerror(errno));
-    return 0;
+    return rate && share ? MAX(rate / 100.0 * share / (1 << halvings), FEWEST_WALKS_PER_SECOND) : 0;
 }
 
-void tracer_detach(struct tracer *tracer)
+void budgets_set(struct budget budgets[BUDGETS], unsigned rate, unsigned halvings)
 {
-    bpf_link__destroy(TAKE(tracer->begin));
-    bpf_link__destroy(TAKE(tracer->end));
-    hook_free(TAKE(tracer->hook));
+    for (unsigned i = 0; i < BUDGETS; i++)
+        budget_set_rates(&budgets[i], walks_per_second(rate, budget_shares[i].node, halvings),
+                         walks_per_second(rate, budget_shares[i].class, halvings));
 }
 
-void tracer_want_hook(struct tracer *tracer, bool wanted)
+struct tracer_stats tracer_stats(const struct tracer *tracer)
 {
-    hook_want(tracer->hook, wanted);
-}
-
-static uint64_t cost_ns(unsigned rate, unsigned share, unsigned halvings)
-{
-    return rate ? (100 * NS_PER_S << halvings) / ((uint64_t)rate * share) : 0;
-}
-
-void tracer_set_budgets(struct tracer *tracer, unsigned rate, unsigned halvings)
-{
-    for (unsigned i = 0; i < BUDGETS; i++) {
-        STORE(tracer->control->set.node_cost_ns[i], cost_ns(rate, budget_shares[i].node, halvings));
-        if (i < CLASS_BUDGETS)
-            STORE(tracer->control->set.class_cost_ns[i],
-                  cost_ns(rate, budget_shares[i].class, halvings));
-    }
-}
-
-void tracer_stats(const struct tracer *tracer, struct tracer_stats *stats)
-{
-    *stats = (struct tracer_stats){
+    struct tracer_stats stats = {
         .losses[LOSS_MISSED_END] = tracer->abandoned,
-        .recursion_misses = object_recursion_misses(&tracer->object),
-        .map_bytes = object_map_bytes(&tracer->object),
-        .hook_attached = hook_is_attached(tracer->hook),
-        .hook_failed = hook_has_failed(tracer->hook),
+        .recursion_misses = programs_recursion_misses(&tracer->programs),
+        .map_bytes = programs_map_bytes(&tracer->programs),
     };
+
     for (unsigned cpu = 0; cpu < tracer->facts.sizes.cpus; cpu++) {
-        const struct cpu_state *state = &tracer->cpus[cpu];
-
         for (unsigned i = 0; i < LOSSES; i++)
-            stats->losses[i] += LOAD(state->losses[i]);
+            stats.losses[i] += LOAD(tracer->facts.cpus[cpu].losses[i]);
         for (unsigned i = 0; i < TIMED_PROGRAMS; i++)
-            stats->run_ns += LOAD(state->run_ns[i]);
-        stats->walks += LOAD(state->walks);
+            stats.run_ns += LOAD(tracer->facts.cpus[cpu].run_ns[i]);
     }
+    for (unsigned i = 0; i < BUDGETS; i++)
+        stats.walks += LOAD(tracer->facts.control->budgets[i].walks);
+    return stats;
 }
 
-const struct sample *tracer_sample(struct tracer *tracer)
+const struct record *tracer_record(struct tracer *tracer)
 {
-    return ring_oldest(tracer->ring, tracer->facts.sizes.ring, tracer->control);
+    uint64_t tail = tracer->facts.control->ring_tail;
+    const struct record *record = &tracer->ring[tail & (tracer->facts.sizes.ring - 1)];
+
+    return LOAD(record->sequence) == tail + 1 ? record : NULL;
 }
 
-void tracer_drop_sample(struct tracer *tracer)
+void tracer_drop_record(struct tracer *tracer)
 {
-    STORE(tracer->control->ring_tail, tracer->control->ring_tail + 1);
+    STORE(tracer->facts.control->ring_tail, tracer->facts.control->ring_tail + 1);
 }
 
-unsigned tracer_sample_count(const struct tracer *tracer)
+void tracer_count_lost(struct tracer *tracer, const struct record *record)
 {
-    return (unsigned)(LOAD(tracer->control->ring_head) - tracer->control->ring_tail);
+    count_lost_sample(&tracer->classes[record->subject.class_id].head,
+                      record->time_ns - record->subject.begin_ns, record->subject.weight_shift);
+}
+
+unsigned tracer_record_count(const struct tracer *tracer)
+{
+    return (unsigned)(LOAD(tracer->facts.control->ring_head) - tracer->facts.control->ring_tail);
 }

@@ -1,86 +1,78 @@
-/* The kernel side, as the later stages see it: counts, samples and waits in flight, in plain
- * structs. One thread at a time. After tracer_attach, no call blocks on a kernel lock. */
+/* The kernel side, as the later stages see it: counts, records and waits in flight, in plain
+ * structs. One thread at a time. Once the programs are attached, no call blocks on a kernel lock.
+ */
 #pragma once
 
-#include "bpf/klock.h"
+#include "bpf/shared/abi.h"
 #include "exporter/tracing/probe.h"
+#include "exporter/tracing/programs.h"
 #include "exporter/tracing/sizes.h"
 #include "metrics/histogram.h"
 
+/* The programs use the tables while we do. A LOAD pairs with their `publish`, and a STORE or
+ * REPLACE with the atomic operation by which they claim an entry. */
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define REPLACE(place, old, new) __sync_bool_compare_and_swap(&(place), old, new)
+
+#define PROGRAM_REFUSED "the kernel refuses its program; --log.level=debug shows the reason"
+
 struct tracer;
 
-struct tracer_options {
-    struct map_sizes sizes;
-    struct settings settings; /* the filters, the collectors and long_wait_ns; the rest is added */
-    bool release_hook;        /* it may be wanted */
-    bool (*traces_cpu)(const void *context, unsigned cpu);
-    const void *context;
-};
-
-enum look_source {
-    LOOK_BY_NOTHING,
-    LOOK_BY_KFUNC,
-    LOOK_BY_ITERATOR
-};
-enum hook_source {
-    HOOK_BY_NOTHING,
-    HOOK_BY_TRACEPOINT,
-    HOOK_BY_WAKE_UP
-};
-
-/* What was found and what could be loaded. */
 struct tracer_facts {
     struct kernel_facts kernel;
     struct table_sizes sizes;
-    bool task_kfuncs, slab_kfunc;
-    enum look_source look;
-    enum hook_source hook;
+    struct programs *programs;
+    /* After loading: */
+    struct control *control;
+    struct cpu_state *cpus;
+    bool iterator;            /* it takes the stacks that a look cannot */
     uint64_t task, run_queue; /* the loading thread's, and CPU 0's */
     int64_t *percpu_deltas;   /* for each possible CPU: from CPU 0's data to its own */
 };
 
-/* Loads the richest programs that the kernel takes. Logs the cause and the cure of a failure. */
-int tracer_new(struct tracer **tracer, const struct tracer_options *options);
+/* Both log the cause and the cure of a failure. In between, the sources ask for their programs.
+ * `settings` has the filters, the collectors and long_wait_ns; the rest is added. */
+int tracer_new(struct tracer **tracer, const struct map_sizes *sizes);
+int tracer_load(struct tracer *tracer, struct settings *settings);
 void tracer_free(struct tracer *tracer);
+
 const struct tracer_facts *tracer_facts(const struct tracer *tracer);
-/* To be filled in before attaching. */
-struct lock_places *tracer_places(struct tracer *tracer);
+/* CPU 0's copy of a per-CPU variable, or 0. */
+uint64_t tracer_percpu_address(const struct tracer *tracer, const char *name);
 /* Copies up to READ_SIZE bytes of kernel memory. */
 bool tracer_read(struct tracer *tracer, uint64_t address, void *to, size_t size);
 
-int tracer_attach(struct tracer *tracer, bool with_hook);
-void tracer_detach(struct tracer *tracer);
-/* Takes effect soon after, on a thread of its own. */
-void tracer_want_hook(struct tracer *tracer, bool wanted);
 /* `rate` is --stacks.rate, which is halved `halvings` times. */
-void tracer_set_budgets(struct tracer *tracer, unsigned rate, unsigned halvings);
+void budgets_set(struct budget budgets[BUDGETS], unsigned rate, unsigned halvings);
 
 struct tracer_stats {
     uint64_t losses[LOSSES], recursion_misses;
     uint64_t run_ns, walks, map_bytes;
-    bool hook_attached, hook_failed;
 };
 
-void tracer_stats(const struct tracer *tracer, struct tracer_stats *stats);
+struct tracer_stats tracer_stats(const struct tracer *tracer);
 
-/* Samples */
+/* Records */
 
-/* The oldest sample, valid until tracer_drop_sample; or NULL. */
-const struct sample *tracer_sample(struct tracer *tracer);
-void tracer_drop_sample(struct tracer *tracer);
-unsigned tracer_sample_count(const struct tracer *tracer);
+/* The oldest, valid until tracer_drop_record; or NULL. */
+const struct record *tracer_record(struct tracer *tracer);
+void tracer_drop_record(struct tracer *tracer);
+unsigned tracer_record_count(const struct tracer *tracer);
+/* Counts the sample of a wait as lost, as if it had found the ring full. */
+void tracer_count_lost(struct tracer *tracer, const struct record *record);
 
 /* Counts */
 
 struct class_delta {
     struct histogram waits;
-    uint64_t max_ns, aborted, longer_than[COUNT_LONG_LEVELS];
+    uint64_t max_ns, aborted, longer_than[LONG_WAIT_LEVELS];
+    struct lost_samples lost[2];
 };
 
 /* NULL for an entry that is not in use. An overflow class has only its type and mode. */
 const struct lock_class *tracer_class(const struct tracer *tracer, unsigned id);
 const struct cgroup_entry *tracer_cgroup(const struct tracer *tracer, unsigned index, uint64_t *id);
-uint64_t tracer_classes_added(const struct tracer *tracer);
 void tracer_set_conclusive(struct tracer *tracer, unsigned id, bool conclusive);
 
 /* Counts the waits that have ended and were left for later. */
@@ -91,26 +83,25 @@ bool tracer_take_cgroup(struct tracer *tracer, unsigned index, struct cgroup_tot
 
 /* Waits in flight */
 
-struct flight {
+struct slot_copy {
     struct slot slot;
-    uint32_t index; /* as in struct look_request */
+    uint32_t index; /* in the table of slots; or, with `spinning`, cpu * CONTEXTS + context */
     bool spinning;
 };
 
-typedef VEC(struct flight) flight_list;
+typedef VEC(struct slot_copy) slot_list;
 
 /* Replaces the list's contents. */
-void tracer_flights(const struct tracer *tracer, flight_list *flights);
-/* When a wait last went to sleep, to within a millisecond. */
-uint64_t tracer_slept_ns(const struct tracer *tracer);
-/* Adds samples of the wait's present owner and, if asked, of its waiter. */
-enum look_result tracer_look(struct tracer *tracer, const struct flight *flight, bool waiter,
-                             bool owner_again);
+void tracer_scan_slots(const struct tracer *tracer, slot_list *slots);
+/* Adds records of the wait's present owner and, if asked, of its waiter. False if it has ended, or
+ * its slot looks left over from a missed end. */
+bool tracer_look(struct tracer *tracer, const struct slot_copy *copy, bool waiter,
+                 bool owner_again);
 /* Adds the stacks that the looks could not take themselves. */
 void tracer_finish_looks(struct tracer *tracer);
 /* Frees the slot of a wait whose end was missed, and counts the loss. */
-void tracer_abandon(struct tracer *tracer, const struct flight *flight);
+void tracer_abandon(struct tracer *tracer, const struct slot_copy *copy);
 
 /* Call once per harvest, after taking the counts and the samples: frees the classes and cgroups
  * that have fallen out of use, and corrects the instances' counts of waiters. */
-void tracer_tidy(struct tracer *tracer, const flight_list *flights, uint64_t now_ns);
+void tracer_tidy(struct tracer *tracer, const slot_list *slots, uint64_t now_ns);

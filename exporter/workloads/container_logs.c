@@ -3,15 +3,13 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
-#include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -26,9 +24,10 @@
 
 struct container_logs {
     char *folder;
-    pthread_t thread;
-    bool started;
-    int stop;                    /* an eventfd */
+    struct thread *thread;
+    int changes;            /* from inotify. This and the next two lines are the thread's */
+    struct timespec listed; /* the folder's time of change at the last listing */
+    bool settled, warned;
     _Atomic(struct map *) fresh; /* handed from the listing thread to the caller's */
     struct map *listing;         /* container id or pod UID -> "POD\0NAMESPACE\0CONTAINER" */
     uint64_t generation;
@@ -97,87 +96,58 @@ static int list_folder(struct container_logs *logs)
     return 0;
 }
 
-/* Returns early if `changes` has events, unless it is -1. False if the thread must stop. */
-static bool pause_for(const struct container_logs *logs, int timeout_ms, int changes)
+static int watch_folder(void *context, int *readable)
 {
-    struct pollfd fds[] = {{.fd = logs->stop, .events = POLLIN}, {.fd = changes, .events = POLLIN}};
+    struct container_logs *logs = context;
     char events[4096];
 
-    if (poll(fds, ARRAY_SIZE(fds), timeout_ms) > 0 && fds[1].revents)
-        while (read(changes, events, sizeof(events)) > 0)
-            continue;
-    return !fds[0].revents;
-}
+    while (read(logs->changes, events, sizeof(events)) > 0)
+        continue;
 
-static void *watch_folder(void *argument)
-{
-    struct container_logs *logs = argument;
-    AUTO_CLOSE int changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
-    struct timespec listed = {0};
-    bool settled = false, warned = false;
+    /* Before the look, so that no change falls between the two. */
+    bool watched = inotify_add_watch(logs->changes, logs->folder, CHANGES) >= 0;
+    struct stat info;
+    int error = stat(logs->folder, &info) ? -errno : 0;
+    bool same = !error && memcmp(&logs->listed, &info.st_ctim, sizeof(info.st_ctim)) == 0;
 
-    for (;;) {
-        /* Before the look, so that no change falls between the two. */
-        bool watched = inotify_add_watch(changes, logs->folder, CHANGES) >= 0;
-        struct stat info;
-        int error = stat(logs->folder, &info) ? -errno : 0;
-        bool same = !error && memcmp(&listed, &info.st_ctim, sizeof(listed)) == 0;
-
-        /* File times are coarse, so a change may hide behind the one just seen: list once more. */
-        if (!error && !(same && settled)) {
-            listed = info.st_ctim;
-            error = list_folder(logs);
-            settled = same && !error;
-        }
-        if (error && error != -ENOENT && !warned) {
-            log_warn("cannot list %s: %s; pods have no names until --path.container-logs is "
-                     "readable",
-                     logs->folder, strerror(-error));
-            warned = true;
-        }
-
-        bool idle = watched && settled && !error;
-        int timeout_ms = idle ? WATCHED_MS : error == -ENOENT ? MISSING_MS : BUSY_MS;
-
-        if (!pause_for(logs, timeout_ms, idle ? changes : -1))
-            return NULL;
+    /* File times are coarse, so a change may hide behind the one just seen: list once more. */
+    if (!error && !(same && logs->settled)) {
+        logs->listed = info.st_ctim;
+        error = list_folder(logs);
+        logs->settled = same && !error;
     }
+    if (error && error != -ENOENT && !logs->warned) {
+        log_warn("cannot list %s: %s; pods have no names until --path.container-logs is readable",
+                 logs->folder, strerror(-error));
+        logs->warned = true;
+    }
+    if (!watched || !logs->settled || error)
+        return error == -ENOENT ? MISSING_MS : BUSY_MS;
+    *readable = logs->changes;
+    return WATCHED_MS;
 }
 
 struct container_logs *container_logs_new(const char *folder)
 {
     struct container_logs *logs = xcalloc(1, sizeof(*logs));
 
-    logs->stop = -1;
+    logs->changes = -1;
     if (!folder || !*folder)
         return logs;
     logs->folder = xstrdup(folder);
-    logs->stop = eventfd(0, EFD_CLOEXEC);
-
-    int error = logs->stop < 0 ? errno : pthread_create(&logs->thread, NULL, watch_folder, logs);
-
-    if (error)
-        log_warn("cannot start the thread that names pods: %s", strerror(error));
-    logs->started = !error;
+    logs->changes = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    logs->thread = thread_start(
+        &(struct thread_options){"klock-pods", watch_folder, logs, "pods will have no names"});
     return logs;
 }
 
 void container_logs_free(struct container_logs *logs)
 {
-    if (!logs)
+    if (!logs || !thread_stop(logs->thread))
         return;
-    if (logs->started)
-        eventfd_write(logs->stop, 1);
-
-    /* A thread that is stuck in the kernel keeps its memory, and must not hold up the exit. */
-    if (logs->started &&
-        pthread_timedjoin_np(logs->thread, NULL, &(struct timespec){time(NULL) + 2, 0})) {
-        pthread_detach(logs->thread);
-        return;
-    }
     listing_free(logs->fresh);
     listing_free(logs->listing);
-    close_indirect(&logs->stop);
+    close_indirect(&logs->changes);
     free(logs->folder);
     free(logs);
 }

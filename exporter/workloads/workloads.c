@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-#define MAX_CACHED 1024
 #define FORGET_AFTER_NS (60 * NS_PER_S)
 /* The kubelet links a container's log just after starting it. */
 #define NAME_GRACE_NS (2 * NS_PER_S)
@@ -146,6 +145,9 @@ static void settle(struct cached *cached)
 
 const struct workload *workloads_resolve(struct workloads *workloads, const char *path)
 {
+    if (strcmp(path, "unknown") == 0)
+        return ref_get(workload_unknown());
+
     bool added;
     struct cached *cached = map_put(&workloads->cache, path, strlen(path), sizeof(*cached), &added);
 
@@ -162,18 +164,36 @@ const struct workload *workloads_resolve(struct workloads *workloads, const char
 
     const struct workload *workload = ref_get(cached->workload);
 
-    if (workloads->cache.count > MAX_CACHED)
-        forget(workloads, map_first(&workloads->cache));
     return workload;
+}
+
+const struct workload *workload_unknown(void)
+{
+    static struct workload unknown = {REF_INIT(NULL), "unknown", "unknown", "", "", "", 0, false};
+
+    return &unknown;
+}
+
+static int less_recent_first(const void *a, const void *b)
+{
+    return COMPARE((*(struct cached *const *)a)->used_ns, (*(struct cached *const *)b)->used_ns);
 }
 
 void workloads_refresh(struct workloads *workloads, uint64_t now_ns)
 {
+    VEC(struct cached *) all = {0};
+
     workloads->now_ns = now_ns;
     workloads->generation = container_logs_update(workloads->logs);
     map_for_each(struct cached, cached, &workloads->cache)
-        if (now_ns > cached->used_ns + FORGET_AFTER_NS)
-            forget(workloads, cached);
+        *vec_push(&all) = cached;
+    if (all.count > workloads->options.most_cgroups)
+        vec_sort(&all, less_recent_first);
+    vec_for_each(cached, &all)
+        if (now_ns > (*cached)->used_ns + FORGET_AFTER_NS ||
+            workloads->cache.count > workloads->options.most_cgroups)
+            forget(workloads, *cached);
+    vec_free(&all);
 }
 
 static bool is_cgroup2(const char *path)

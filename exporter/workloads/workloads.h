@@ -26,7 +26,11 @@ struct workloads_options {
     const char *container_logs;
     unsigned depth;
     bool per_container;
+    unsigned most_cgroups; /* to remember: at least as many as the kernel side has room for */
 };
+
+/* Borrowed for ever. Any thread. */
+const struct workload *workload_unknown(void);
 
 struct workloads;
 

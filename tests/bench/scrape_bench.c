@@ -38,9 +38,9 @@ static struct party party_in(struct scene *scene, unsigned pod, const char *func
     return party;
 }
 
-static struct lock_id nth_lock(unsigned number, unsigned count)
+static struct resource nth_lock(unsigned number, unsigned count)
 {
-    struct lock_id lock =
+    struct resource lock =
         scene_lock(numbered("some_struct.lock", number % count), number % count % LOCK_TYPES);
 
     lock.mode = number / count % LOCK_MODES;
@@ -63,7 +63,7 @@ static void add_waits(struct scene *scene, const struct series_settings *caps, u
         scene_wait(scene, nth_lock(i, locks), waiter, owner, ns, 1);
         owner.stack = NULL;
         scene_wait(scene, nth_lock(i, locks), waiter, owner, ns, 1);
-        *vec_push(&scene->batch.sections) = (struct section){
+        *vec_push(&scene->batch.sections) = (struct critical_section){
             .kind = i % SECTION_KINDS, .length_ns = ns, .weight = 1, .task = waiter};
         *vec_push(&scene->batch.spins) = (struct spin){LOCK_RWSEM, waiter.stack->function, ns};
     }
@@ -119,7 +119,7 @@ int main(int argc, char **argv)
         scene_next(&scene, 1);
         add_waits(&scene, &config.series, harvest);
         ref_put(snapshot);
-        snapshot = aggregator_add(aggregator, &scene.batch, &status, clock_now_ns());
+        snapshot = aggregator_add(aggregator, &scene.batch, &status, clock_now_ns(), 0);
     }
     for (enum format format = 0; format < FORMAT_COUNT; format++)
         printf("%s\"%s\": %.6f", format ? ", " : "{", format_names[format],

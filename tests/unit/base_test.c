@@ -159,6 +159,23 @@ TEST(equal_strings_are_interned_once)
     assert_string_equal(text_intern(text), "dock");
 }
 
+TEST(a_leased_string_goes_two_hours_after_its_last_use)
+{
+    size_t before = text_expire_leases(0);
+    const char *held = text_lease("held"), *renewed = text_lease("renewed");
+
+    text_hold(held, 1);
+    text_lease("of a module that has gone");
+    for (uint64_t minute = 1; minute < 150; minute++) {
+        size_t count = text_expire_leases(minute * 60 * NS_PER_S);
+
+        assert_ptr_equal(text_lease("renewed"), renewed);
+        assert_true(minute > 120 || count == before + 3);
+    }
+    assert_int_equal(text_expire_leases(0), before + 2);
+    assert_string_equal(held, "held");
+}
+
 static int destroyed;
 
 static void count_destruction(UNUSED void *object)
@@ -212,6 +229,7 @@ int main(void)
         cmocka_unit_test(durations_are_read_as_users_write_them),
         cmocka_unit_test(invalid_utf8_is_replaced),
         cmocka_unit_test(equal_strings_are_interned_once),
+        cmocka_unit_test(a_leased_string_goes_two_hours_after_its_last_use),
         cmocka_unit_test(the_last_reference_destroys),
         cmocka_unit_test(a_log_entry_is_one_line_in_every_format),
     };

@@ -1,4 +1,4 @@
-#include "exporter/aggregation/cgroup_series.h"
+#include "exporter/aggregation/harvest.h"
 #include "metrics/format.h"
 #include "scene.h"
 #include "unit.h"
@@ -10,19 +10,21 @@ static const struct config config = {.series = {.max_cgroups = 150,
                                                 .min_wait_ns = 10 * NS_PER_MS,
                                                 .idle_timeout_ns = 1800 * NS_PER_S}};
 static struct scene scene;
-static struct cgroup_series series;
+static const struct status status = {.features[FEATURE_CGROUPS].enabled = true};
+static void *series;
 static struct buffer scrape;
 
 static int set_up(UNUSED void **state)
 {
     scene = scene_new();
-    cgroup_series_init(&series, &config);
+    cgroup_series.init(series = xcalloc(1, cgroup_series.state_size), &config);
     return 0;
 }
 
 static int tear_down(UNUSED void **state)
 {
-    cgroup_series_free(&series);
+    cgroup_series.release(series);
+    free(series);
     scene_free(&scene);
     buffer_free(&scrape);
     return 0;
@@ -32,7 +34,8 @@ static void harvest(void)
 {
     struct exposition *out = exposition_new();
 
-    cgroup_series_harvest(&series, &(struct harvest){1, &config, &scene.batch, NULL, out});
+    cgroup_series.harvest(
+        series, &(struct harvest){1, .config = &config, &scene.batch, &status, .out = out});
     buffer_clear(&scrape);
     format_encode(FORMAT_TEXT, out, SEEN_ALL, &scrape);
     exposition_free(out);

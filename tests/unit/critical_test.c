@@ -1,8 +1,8 @@
-#include "bpf/irq_enable.h"
-#include "exporter/collection/pauses.h"
+#include "bpf/sections/irq_enable.h"
 #include "exporter/naming/naming.h"
 #include "exporter/naming/stacks.h"
-#include "exporter/query/sections.h"
+#include "exporter/query/section_list.h"
+#include "exporter/sources/sections/pauses.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>
@@ -66,14 +66,15 @@ TEST(pauses_explain_a_stall_that_they_half_cover)
     assert_false(pauses_explain(&pauses, 199, 100));
     assert_false(pauses_explain(&pauses, 100, 50));
     assert_false(pauses_explain(&pauses, 400, 100));
-    pauses_free(&pauses);
+    vec_free(&pauses.list);
 }
 
 static void add_section(const struct section_list **list, uint64_t end_ns, uint64_t length_ns)
 {
     struct batch batch = {.end_ns = end_ns};
 
-    *vec_push(&batch.sections) = (struct section){.end_ns = end_ns, .length_ns = length_ns};
+    *vec_push(&batch.sections) =
+        (struct critical_section){.end_ns = end_ns, .length_ns = length_ns};
     section_list_add(list, &batch, (struct section_room){2, 2, 1000});
     batch_free(&batch);
 }

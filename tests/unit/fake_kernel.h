@@ -99,9 +99,9 @@ static inline int add_struct(const char *name, const char *members)
     return add_struct_to(fake.btf, name, members);
 }
 
-static inline struct member member_of(const char *type, const char *name)
+static inline struct field member_of(const char *type, const char *name)
 {
-    struct member member = type_member(fake.btf, type_find(fake.btf, type), name);
+    struct field member = type_field(fake.btf, type_find(fake.btf, type), name);
 
     assert_true(member.type);
     return member;
@@ -185,7 +185,7 @@ static inline struct lock_name name_of(struct class_key key, uint64_t example)
     return naming_lock(fake.naming, &key, example);
 }
 
-static inline struct lock_name name_of_static(uint64_t address, enum lock_type lock, uint64_t site)
+static inline struct lock_name name_of_static(uint64_t address, enum wait_kind lock, uint64_t site)
 {
     return name_of(
         (struct class_key){.place = PLACE_STATIC, .where = address, .type = lock, .site = site},

@@ -46,7 +46,7 @@ TEST(each_filter_passes_what_it_names)
         {AT(tid), "10", false},
     };
     CLEANUP(scene_free) struct scene scene = scene_new();
-    struct wait wait = {.lock = {"mm_struct.mmap_lock", LOCK_RWSEM, LOCK_READ},
+    struct wait wait = {.resource = {"mm_struct.mmap_lock", LOCK_RWSEM, LOCK_READ},
                         .cpu = 3,
                         .waiter = scene_party(&scene, 10, "x", "/a/bb/c/d", "do_user_addr_fault")};
 

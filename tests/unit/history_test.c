@@ -1,4 +1,5 @@
 #include "exporter/query/query.h"
+#include "random.h"
 #include "scene.h"
 #include "unit.h"
 
@@ -46,6 +47,14 @@ static struct result ask(const struct filter *filter, unsigned keys, unsigned se
                          seconds * NS_PER_S);
 }
 
+static bool warns(const struct result *result, const char *part)
+{
+    CLEANUP(string_list_free) string_list warnings = {0};
+
+    result_warnings(result, &warnings);
+    return warnings.count && strstr(warnings.at[0], part);
+}
+
 TEST(exact_counts_answer_what_they_can)
 {
     add_wait("a.lock", 10, 1000, 98);
@@ -77,14 +86,15 @@ TEST(samples_are_exact_only_if_no_wait_lacks_one)
 
     AUTO_RESULT struct result complete = ask(&everything, BY_THREAD, 60);
 
-    add_wait("a.lock", 10, 1000, 1);
-    scene.batch.waits.count = 0;
+    add_wait("a.lock", 10, 1000, 1)->origin = ORIGIN_LOST;
     harvest(1);
 
     AUTO_RESULT struct result incomplete = ask(&everything, BY_THREAD, 60);
 
     assert_false(complete.estimated);
     assert_true(incomplete.estimated);
+    assert_true(warns(&incomplete, "were lost"));
+    assert_false(warns(&complete, ""));
 }
 
 TEST(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners)
@@ -93,7 +103,8 @@ TEST(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners)
     struct share *shares = (struct share *)wait->shares;
 
     shares[0].ns = 60 * NS_PER_MS;
-    shares[1] = (struct share){scene_party(&scene, 800, "first", "/", NULL), 30 * NS_PER_MS};
+    shares[1] =
+        (struct share){scene_party(&scene, 800, "first", "/", NULL), 30 * NS_PER_MS, .weight = 1};
     wait->share_count = 2;
     harvest(1);
 
@@ -128,34 +139,87 @@ TEST(a_window_reaches_back_as_far_as_it_says)
     }
 }
 
-/* No two samples have one key, so nothing folds. A third of the time is the low pids'. */
-TEST(a_storm_is_thinned_to_the_budget_without_bias)
+static uint64_t total_of(const struct filter *filter, unsigned keys, const char *name)
 {
-    const unsigned seconds = 70, per_second = 3000;
-    struct filter low = {.pids = {&(struct id_range){1, 1000000}, 1, 1}};
+    AUTO_RESULT struct result result = ask(filter, keys, 3600);
+    uint64_t total_ns = 0;
+
+    vec_for_each(row, &result.rows)
+        total_ns += strcmp(row_name(*row, keys), name) == 0 ? (*row)->total_ns : 0;
+    return total_ns;
+}
+
+/* Hundreds of processes wait for each other, so hardly two samples have one key. */
+static void add_storm(unsigned samples)
+{
+    struct party parties[400];
+
+    for (uint32_t i = 0; i < ARRAY_SIZE(parties); i++)
+        parties[i] = scene_party(&scene, 1000 + 2 * i, "noisy", "/noisy", i % 2 ? "odd" : "even");
+    for (unsigned i = 0; i < samples; i++)
+        scene_wait(&scene, scene_lock("shared", LOCK_RWSEM), parties[random_below(400)],
+                   parties[random_below(400)], 100000 + random_magnitude(24), 50)
+            ->cpu = random_below(8);
+}
+
+/* A second in all: 200 threads of one process each wait 5 ms for the lock that the storm is on. */
+static void add_incident(void)
+{
+    struct party victim = scene_party(&scene, 70, "victim", "/victim", "victim_function");
+    struct party owner = scene_party(&scene, 80, "culprit", "/guilty", "culprit_function");
+
+    for (victim.tid = 100; victim.tid < 300; victim.tid++)
+        scene_wait(&scene, scene_lock("shared", LOCK_RWSEM), victim, owner, 5 * NS_PER_MS, 1);
+}
+
+TEST(a_stall_reads_the_same_after_an_hour_of_storm)
+{
+    struct filter process = {.pids = {&(struct id_range){70, 70}, 1, 1}};
     size_t bytes = 0;
 
-    for (unsigned second = 0, n = 0; second < seconds; second++) {
-        for (unsigned i = 0; i < per_second; i++, n++)
-            add_wait("storm", i % 2 ? n + 1 : n + 2000000, i % 2 ? 1000 : 2000, 10);
-        if (second == 3)
-            add_wait("quiet", 3000000, 500, 1);
-        harvest(1);
+    add_incident();
+    add_wait("quiet", 30, 500, 1);
+    for (unsigned minute = 0; minute < 58; minute++) {
+        for (unsigned step = 0; step < 4; step++, harvest(15))
+            add_storm(1500);
+        if (minute % 8 != 1)
+            continue;
+        assert_int_equal(total_of(&everything, BY_LOCK | BY_FUNCTION, "victim_function"), NS_PER_S);
+        assert_int_equal(total_of(&everything, OF_OWNER | BY_THREAD, "culprit"), NS_PER_S);
+        assert_int_equal(total_of(&everything, OF_OWNER | BY_CGROUP, "/guilty"), NS_PER_S);
+        assert_int_equal(total_of(&process, BY_LOCK, "shared"), NS_PER_S);
     }
 
     VIEW *view = history_view(history);
-    AUTO_RESULT struct result result = ask(&low, BY_LOCK, 300);
-    AUTO_RESULT struct result callers = ask(&everything, BY_LOCK | BY_FUNCTION, 300);
-    uint64_t waits = seconds * per_second / 2 * 10;
+    AUTO_RESULT struct result locks = ask(&everything, BY_LOCK, 3600);
+    AUTO_RESULT struct result threads = ask(&everything, BY_THREAD, 3600);
 
     vec_for_each(segment, &view->segments)
         bytes += (*segment)->bytes;
     assert_in_range(bytes, 1 << 20, 3 << 20);
-    assert_true(result.estimated);
-    assert_in_range(result.count, waits * 94 / 100, waits * 106 / 100);
-    assert_in_range(result.total_ns, waits * 940, waits * 1060);
-    assert_int_equal(callers.rows.count, 2);
-    assert_int_equal(callers.rows.at[1]->total_ns, 500);
+    assert_int_equal(threads.total_ns, locks.total_ns);
+    assert_int_equal(threads.count, locks.count);
+    assert_true(warns(&threads, "no longer has this detail"));
+    assert_int_equal(total_of(&everything, BY_THREAD, "waiter"), 500);
+}
+
+TEST(a_noisy_workload_leaves_its_neighbours_their_stalls)
+{
+    uint64_t ids[100];
+
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++) {
+        AUTO_FREE char *cgroup = xasprintf("/pod-%zu", i / 2);
+        struct party waiter = scene_party(&scene, 10, "neighbour", cgroup, NULL);
+
+        ids[i] = scene_wait(&scene, scene_lock("a.lock", LOCK_MUTEX), waiter, waiter,
+                            (20 + i) * NS_PER_MS, 1)
+                     ->id;
+    }
+    for (int minute = 0; minute < 58; minute++, harvest(60))
+        for (uint64_t i = 0; i < 600; i++)
+            add_wait("a.lock", 20, 800 * NS_PER_MS + i, 1);
+    for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
+        assert_true(history_keeps(history, ids[i]));
 }
 
 TEST(a_flood_of_middling_waits_leaves_the_worst_for_an_hour)
@@ -187,7 +251,7 @@ TEST(a_flood_of_middling_waits_leaves_the_worst_for_an_hour)
 TEST(a_full_profile_never_falls_and_admits_what_matters)
 {
     struct profiler profiler = {0};
-    struct lock_id lock = scene_lock("a.lock", LOCK_MUTEX);
+    struct resource lock = scene_lock("a.lock", LOCK_MUTEX);
     uint64_t sum_ns = 0;
 
     for (int i = 0; i < 5000; i++) {
@@ -260,7 +324,8 @@ int main(void)
         WITH_HISTORY(samples_are_exact_only_if_no_wait_lacks_one),
         WITH_HISTORY(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners),
         WITH_HISTORY(a_window_reaches_back_as_far_as_it_says),
-        WITH_HISTORY(a_storm_is_thinned_to_the_budget_without_bias),
+        WITH_HISTORY(a_stall_reads_the_same_after_an_hour_of_storm),
+        WITH_HISTORY(a_noisy_workload_leaves_its_neighbours_their_stalls),
         WITH_HISTORY(a_flood_of_middling_waits_leaves_the_worst_for_an_hour),
         WITH_HISTORY(a_full_profile_never_falls_and_admits_what_matters),
         WITH_HISTORY(the_log_is_rate_limited_but_not_for_a_far_worse_wait),

@@ -3,7 +3,7 @@
 #include "fake_kernel.h"
 
 static struct lock_name in_slab(uint64_t cache, uint64_t object, uint32_t offset,
-                                enum lock_type lock, uint64_t site)
+                                enum wait_kind lock, uint64_t site)
 {
     naming_refresh(fake.naming);
     return name_of(
@@ -12,7 +12,7 @@ static struct lock_name in_slab(uint64_t cache, uint64_t object, uint32_t offset
         object + offset);
 }
 
-static struct lock_name elsewhere(uint64_t address, enum lock_type lock, uint64_t site)
+static struct lock_name elsewhere(uint64_t address, enum wait_kind lock, uint64_t site)
 {
     return name_of((struct class_key){.place = PLACE_OTHER, .type = lock, .site = site}, address);
 }

@@ -47,32 +47,12 @@ TEST(walks_are_halved_until_they_fit_and_come_back_at_once)
     assert_int_equal(overhead.level, 0);
 }
 
-TEST(the_hook_is_earned_by_a_hidden_owner_and_lost_after_a_quiet_spell)
-{
-    struct overhead overhead = {.limit = 0.01};
-
-    assert_false(overhead_affords_hook(&overhead, NS_PER_S, 0));
-    assert_true(overhead_affords_hook(&overhead, 2 * NS_PER_S, 30 * NS_PER_MS));
-    assert_true(overhead_affords_hook(&overhead, 3 * NS_PER_S, 0));
-    assert_false(overhead_affords_hook(&overhead, 60 * NS_PER_S, 0));
-}
-
-TEST(past_the_limit_only_a_real_stall_earns_the_hook)
-{
-    struct overhead overhead = {.limit = 0.01, .level = 1};
-
-    assert_false(overhead_affords_hook(&overhead, NS_PER_S, 30 * NS_PER_MS));
-    assert_true(overhead_affords_hook(&overhead, 2 * NS_PER_S, 300 * NS_PER_MS));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_is_shed_within_the_limit),
         cmocka_unit_test(a_storm_keeps_the_samples_that_cost_little_beside_it),
         cmocka_unit_test(walks_are_halved_until_they_fit_and_come_back_at_once),
-        cmocka_unit_test(the_hook_is_earned_by_a_hidden_owner_and_lost_after_a_quiet_spell),
-        cmocka_unit_test(past_the_limit_only_a_real_stall_earns_the_hook),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

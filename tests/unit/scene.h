@@ -12,6 +12,7 @@
 struct scene {
     struct batch batch;
     struct workloads *workloads;
+    struct map stacks; /* function -> struct stack * */
     VEC(const void *) references;
     VEC(struct share *) shares;
     uint64_t last_id;
@@ -19,8 +20,9 @@ struct scene {
 
 static inline struct scene scene_new(void)
 {
-    return (struct scene){.batch = {.start_ns = 1000 * NS_PER_S, .end_ns = 1001 * NS_PER_S},
-                          .workloads = workloads_new(&(struct workloads_options){.depth = 3})};
+    return (struct scene){
+        .batch = {.start_ns = 1000 * NS_PER_S, .end_ns = 1001 * NS_PER_S, .exact = {true, true}},
+        .workloads = workloads_new(&(struct workloads_options){.depth = 3, .most_cgroups = 2048})};
 }
 
 /* Empties the batch, for a harvest that many seconds later. */
@@ -49,10 +51,13 @@ static inline void scene_next(struct scene *scene, unsigned seconds)
 static inline void scene_free(struct scene *scene)
 {
     scene_next(scene, 0);
+    map_for_each(void *, stack, &scene->stacks)
+        ref_put(*stack);
+    map_free(&scene->stacks);
     workloads_free(scene->workloads);
 }
 
-/* Its stack is `function`, called from "syscall"; it lasts until scene_next. */
+/* Its stack is `function`, called from "syscall". Its workload lasts until scene_next. */
 static inline struct party scene_party(struct scene *scene, uint32_t pid, const char *comm,
                                        const char *cgroup, const char *function)
 {
@@ -61,50 +66,57 @@ static inline struct party scene_party(struct scene *scene, uint32_t pid, const 
     strncpy(party.comm, comm, sizeof(party.comm) - 1);
     *vec_push(&scene->references) = party.workload = workloads_resolve(scene->workloads, cgroup);
     if (function) {
-        struct stack *stack = xcalloc(1, sizeof(*stack) + 2 * sizeof(char *));
+        struct stack **stack =
+            map_put(&scene->stacks, function, strlen(function), sizeof(void *), NULL);
 
-        stack->ref = (struct ref)REF_INIT(free);
-        stack->id = hash_bytes(HASH_SEED, function, strlen(function));
-        stack->frames[0] = stack->function = text_intern(function);
-        stack->frames[1] = text_intern("syscall");
-        stack->depth = 2;
-        *vec_push(&scene->references) = party.stack = stack;
+        if (!*stack) {
+            *stack = xcalloc(1, sizeof(**stack) + 2 * sizeof(char *));
+            (*stack)->ref = (struct ref)REF_INIT(free);
+            (*stack)->id = hash_bytes(HASH_SEED, function, strlen(function));
+            (*stack)->frames[0] = (*stack)->function = text_intern(function);
+            (*stack)->frames[1] = text_intern("syscall");
+            (*stack)->depth = 2;
+        }
+        party.stack = *stack;
     }
     return party;
 }
 
-static inline struct lock_id scene_lock(const char *name, enum lock_type type)
+static inline struct resource scene_lock(const char *name, enum wait_kind type)
 {
-    return (struct lock_id){text_intern(name), type, LOCK_WRITE};
+    return (struct resource){text_intern(name), type, LOCK_WRITE};
 }
 
 /* Adds `weight` waits to the exact counts, and one sample for them. The sample has room for a
  * second share. */
-static inline struct wait *scene_wait(struct scene *scene, struct lock_id lock, struct party waiter,
-                                      struct party owner, uint64_t ns, uint32_t weight)
+static inline struct wait *scene_wait(struct scene *scene, struct resource lock,
+                                      struct party waiter, struct party owner, uint64_t ns,
+                                      uint32_t weight)
 {
     struct batch *batch = &scene->batch;
     struct share *shares = *vec_push(&scene->shares) = xcalloc(2, sizeof(*shares));
-    struct lock_counts *counts = NULL;
+    struct resource_counts *counts = NULL;
     struct wait *wait = vec_push(&batch->waits);
 
     vec_for_each(candidate, &batch->locks)
-        if (memcmp(&candidate->lock, &lock, sizeof(lock)) == 0)
+        if (memcmp(&candidate->resource, &lock, sizeof(lock)) == 0)
             counts = candidate;
     if (!counts)
         counts = vec_push(&batch->locks);
-    counts->lock = lock;
+    counts->resource = lock;
     counts->max_ns = MAX(counts->max_ns, ns);
     histogram_observe(&counts->waits, ns * weight, weight);
     *vec_push(&batch->cgroups) = (struct cgroup_counts){waiter.workload, weight, ns * weight};
-    shares[0] = (struct share){owner, ns};
+    shares[0] = (struct share){owner, ns, .weight = 1};
     *wait = (struct wait){.id = ++scene->last_id,
-                          .lock = lock,
+                          .resource = lock,
                           .address = 0xffff888012345678,
                           .instance = 7,
                           .end_ns = batch->end_ns,
                           .wait_ns = ns,
                           .weight = weight,
+                          .count = weight,
+                          .total_ns = ns * weight,
                           .waiter = waiter,
                           .shares = shares,
                           .share_count = 1};

@@ -15,13 +15,16 @@ struct counted {
     uint64_t total_ns;
 };
 
+static uint64_t last_read;
+
 static struct table make_table(void)
 {
     struct table table;
 
+    last_read = 0;
     table_init(&table, &(struct table_limits){CAP, 10 * NS_PER_MS, IDLE_S * NS_PER_S}, 1,
                sizeof(struct counted));
-    table_advance(&table, 1, NS_PER_S);
+    table_advance(&table, 1, 0, NS_PER_S);
     return table;
 }
 
@@ -34,7 +37,7 @@ static struct counted *offer(struct table *table, unsigned name, uint64_t wait_n
 
 static void next_second(struct table *table)
 {
-    table_advance(table, table->harvest + 1, table->now_ns + NS_PER_S);
+    table_advance(table, table->harvest + 1, last_read, table->now_ns + NS_PER_S);
 }
 
 TEST(small_waits_add_up_to_a_place)
@@ -80,7 +83,7 @@ TEST(an_idle_member_goes_and_a_pinned_one_stays)
     assert_non_null(table_find(&table, LABELS("other")));
 }
 
-TEST(a_member_that_soon_comes_back_goes_on_and_one_that_stays_away_starts_anew)
+TEST(a_member_goes_on_if_no_one_saw_it_missing_and_otherwise_starts_at_zero)
 {
     CLEANUP(table_free) struct table table = make_table();
 
@@ -98,8 +101,8 @@ TEST(a_member_that_soon_comes_back_goes_on_and_one_that_stays_away_starts_anew)
     assert_int_equal(back->member.series.born, 1);
     assert_string_equal(back->member.series.labels[0], "0");
 
-    for (unsigned second = 0; second < 60; second++)
-        next_second(&table);
+    last_read = table.harvest;
+    next_second(&table);
     back = offer(&table, 1, NS_PER_S);
     assert_int_equal(back->total_ns, 0);
     assert_int_equal(back->member.series.born, table.harvest);
@@ -119,6 +122,8 @@ TEST(steady_load_over_the_cap_does_not_flap)
 static void scrape(const struct table *table, uint64_t last_ns[NAMES])
 {
     uint64_t now_ns[NAMES] = {0};
+
+    last_read = table->harvest;
 
     map_for_each(struct counted, counted, &table->members) {
         unsigned long name = strtoul(counted->member.series.labels[0], NULL, 10);
@@ -148,10 +153,10 @@ TEST(properties_hold_under_random_offers)
                 assert_true(counted->member.series.born <= table.harvest);
                 assert_ptr_equal(table_find(&table, counted->member.series.labels), counted);
             }
-            if (nrand48(random) % 20 == 0)
-                next_second(&table);
             if (step % 300 == 0)
-                scrape(&table, scraped_ns);
+                scrape(&table, scraped_ns); /* what is read is the end of a harvest */
+            if (step % 300 == 0 || nrand48(random) % 20 == 0)
+                next_second(&table);
             assert_in_range(table.retired.count, 0, 10 * CAP);
             assert_in_range(table.members.count, 0, CAP);
             assert_in_range(table.candidates.count, 0, 10 * CAP);
@@ -179,7 +184,7 @@ int main(void)
         cmocka_unit_test(noise_does_not_fill_the_table),
         cmocka_unit_test(a_full_and_busy_table_admits_a_newcomer_that_matters_and_no_equal),
         cmocka_unit_test(an_idle_member_goes_and_a_pinned_one_stays),
-        cmocka_unit_test(a_member_that_soon_comes_back_goes_on_and_one_that_stays_away_starts_anew),
+        cmocka_unit_test(a_member_goes_on_if_no_one_saw_it_missing_and_otherwise_starts_at_zero),
         cmocka_unit_test(steady_load_over_the_cap_does_not_flap),
         cmocka_unit_test(properties_hold_under_random_offers),
         cmocka_unit_test(a_maximum_lasts_for_its_window_and_then_gives_way_to_the_next),

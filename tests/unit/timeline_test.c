@@ -77,54 +77,61 @@ static void acquired(struct scene *scene, uint64_t ms, enum lock_mode mode)
 static struct wait wait_between(uint64_t begin_ms, uint64_t end_ms, enum lock_mode mode)
 {
     return (struct wait){.id = begin_ms << 32 | end_ms,
-                         .lock = {lock_name, LOCK_RWSEM, mode},
+                         .resource = {lock_name, LOCK_RWSEM, mode},
                          .address = ADDRESS,
                          .end_ns = end_ms * MS,
                          .wait_ns = (end_ms - begin_ms) * MS,
                          .weight = 1};
 }
 
+/* The result has shares and references of its own. */
+static struct wait divide(const struct scene *scene, struct wait wait)
+{
+    wait.shares = xcalloc(1, sizeof(*wait.shares));
+    wait.share_count = 1;
+    wait.count = wait.weight;
+    wait.total_ns = wait.wait_ns * wait.weight;
+    timeline_divide(&scene->timeline, &wait);
+    return wait;
+}
+
+static void add_shares(const struct wait *wait, uint64_t ns[NOBODY + 1])
+{
+    for (const struct share *share = wait->shares; share < wait->shares + wait->share_count;
+         share++)
+        ns[share->owner.stack ? share->owner.stack - stacks : NOBODY] += share->ns;
+}
+
 /* `expected_ms` is by owner, NOBODY last. */
 static void assert_shares(const struct scene *scene, struct wait wait,
                           const uint64_t expected_ms[NOBODY + 1])
 {
-    overlap_list overlaps = {0};
+    CLEANUP(wait_release) struct wait divided = divide(scene, wait);
     uint64_t ns[NOBODY + 1] = {0};
 
-    timeline_divide(&scene->timeline, &wait, &overlaps);
-    vec_for_each(overlap, &overlaps)
-        ns[overlap->owner ? overlap->owner->stack - stacks : NOBODY] += overlap->ns;
+    add_shares(&divided, ns);
     for (int owner = 0; owner <= NOBODY; owner++)
         assert_int_equal(ns[owner], expected_ms[owner] * MS);
-    vec_free(&overlaps);
 }
 
 #define SHARES(...) ((const uint64_t[NOBODY + 1]){__VA_ARGS__})
 
-static void book(struct scene *scene, struct wait wait, uint64_t counted_ns)
+static void book(struct scene *scene, struct wait wait)
 {
-    overlap_list overlaps = {0};
-    struct lock_counts *counts =
-        scene->batch.locks.count ? scene->batch.locks.at : vec_push(&scene->batch.locks);
-
-    counts->lock = wait.lock;
-    histogram_observe(&counts->waits, counted_ns, 1);
-    timeline_divide(&scene->timeline, &wait, &overlaps);
-    ledger_charge(&scene->ledger, &wait, &overlaps);
-    vec_free(&overlaps);
+    *vec_push(&scene->batch.waits) = divide(scene, wait);
 }
 
 /* A harvest at `ms`, with a wait in flight since `oldest_ms` unless that is 0. */
 static void harvest(struct scene *scene, uint64_t ms, uint64_t oldest_ms)
 {
-    struct horizon horizon = {.harvest_ns = ms * MS};
+    struct oldest_waits oldest = {.harvest_ns = ms * MS};
 
     if (oldest_ms)
-        *(uint64_t *)map_put(&horizon.begins, &(uint64_t){ADDRESS}, sizeof(uint64_t),
+        *(uint64_t *)map_put(&oldest.begins, &(uint64_t){ADDRESS}, sizeof(uint64_t),
                              sizeof(uint64_t), NULL) = oldest_ms * MS;
-    ledger_settle(&scene->ledger, &horizon, &scene->batch);
-    timeline_prune(&scene->timeline, &horizon);
-    map_free(&horizon.begins);
+    ledger_settle(&scene->ledger, &oldest, &scene->batch);
+    timeline_prune(&scene->timeline, &oldest);
+    map_free(&oldest.begins);
 }
 
 TEST(a_lock_with_no_news_has_no_owner)
@@ -215,14 +222,14 @@ TEST(a_convoy_is_one_hold_once_its_last_waiter_has_left)
     SCENE(100);
     released(&scene, 150, A);
     acquired(&scene, 151, LOCK_WRITE);
-    book(&scene, wait_between(100, 151, LOCK_WRITE), 51 * MS);
+    book(&scene, wait_between(100, 151, LOCK_WRITE));
     harvest(&scene, 152, 110);
     assert_int_equal(scene.batch.holds.count, 0);
 
     batch_clear(&scene.batch);
     released(&scene, 160, B);
     acquired(&scene, 161, LOCK_WRITE);
-    book(&scene, wait_between(110, 161, LOCK_WRITE), 51 * MS);
+    book(&scene, wait_between(110, 161, LOCK_WRITE));
     harvest(&scene, 200, 0);
     assert_int_equal(scene.batch.holds.count, 2);
     assert_ptr_equal(scene.batch.holds.at[0].stack, &stacks[A]);
@@ -230,32 +237,6 @@ TEST(a_convoy_is_one_hold_once_its_last_waiter_has_left)
     assert_int_equal(scene.batch.holds.at[0].caused_ns, (51 + 41) * MS);
     assert_int_equal(scene.batch.holds.at[1].caused_ns, 10 * MS);
     assert_int_equal(scene.timeline.hold_count, 0);
-}
-
-TEST(an_overshoot_is_carried_forward_and_a_shortfall_is_unknown)
-{
-    static const uint64_t counted_ms[] = {4, 10, 30};
-    SCENE(100);
-
-    for (size_t i = 0; i < ARRAY_SIZE(counted_ms); i++) {
-        uint64_t total_ns = 0;
-
-        book(&scene, wait_between(100, 110, LOCK_WRITE), counted_ms[i] * MS);
-        harvest(&scene, 200, 0);
-        vec_for_each(hold, &scene.batch.holds)
-            total_ns += hold->caused_ns;
-        assert_int_equal(total_ns, counted_ms[i] * MS);
-        batch_clear(&scene.batch);
-    }
-
-    released(&scene, 120, A);
-    book(&scene, wait_between(100, 120, LOCK_WRITE), 15 * MS);
-    harvest(&scene, 200, 0);
-    assert_int_equal(scene.batch.holds.at[0].caused_ns, 20 * MS);
-    batch_clear(&scene.batch);
-    book(&scene, wait_between(300, 310, LOCK_WRITE), 10 * MS);
-    harvest(&scene, 400, 0);
-    assert_int_equal(scene.batch.holds.at[0].caused_ns, 5 * MS);
 }
 
 TEST(a_starving_waiter_cannot_make_the_timeline_grow_without_bound)
@@ -283,19 +264,6 @@ TEST(a_full_timeline_still_takes_the_owner_of_a_wait_in_flight)
     assert_ptr_equal(timeline_present_owner(&scene.timeline, ADDRESS)->stack, &stacks[A]);
 }
 
-TEST(a_heavy_sample_cannot_outweigh_the_exact_total)
-{
-    SCENE(100);
-    struct wait wait = wait_between(100, 101, LOCK_WRITE);
-
-    wait.weight = 1024;
-    released(&scene, 101, A);
-    book(&scene, wait, 600 * MS);
-    harvest(&scene, 200, 0);
-    assert_int_equal(scene.batch.holds.count, 1);
-    assert_int_equal(scene.batch.holds.at[0].caused_ns, 600 * MS);
-}
-
 TEST(in_a_long_queue_the_sampled_releases_stand_for_the_whole_wait)
 {
     SCENE(100);
@@ -311,29 +279,24 @@ TEST(in_a_long_queue_the_sampled_releases_stand_for_the_whole_wait)
 TEST(a_wait_through_a_thousand_holds_has_few_parts_and_a_queue_of_them_true_shares)
 {
     SCENE(100);
-    overlap_list overlaps = {0};
-    uint64_t ms = 1100, total_ns[NOBODY] = {0};
+    uint64_t ms = 1100, total_ns[NOBODY + 1] = {0};
 
     released(&scene, ms, A);
     for (unsigned hold = 0; hold < 1000; hold++)
         released(&scene, ms += hold % 2 ? 3 : 1, hold % 2 ? B : C);
     for (uint64_t waiter = 0; waiter < 200; waiter++) {
         struct wait wait = wait_between(100, ms, LOCK_WRITE);
-        uint64_t sum_ns = 0;
 
         wait.id = hash_bytes(HASH_SEED, &waiter, sizeof(waiter));
-        timeline_divide(&scene.timeline, &wait, &overlaps);
-        assert_in_range(overlaps.count, 2, 40);
-        vec_for_each(overlap, &overlaps) {
-            total_ns[overlap->owner->stack - stacks] += overlap->ns;
-            sum_ns += overlap->ns;
-        }
-        assert_int_equal(sum_ns, wait.wait_ns);
+        wait = divide(&scene, wait);
+        assert_in_range(wait.share_count, 2, 40);
+        add_shares(&wait, total_ns);
+        assert_int_equal(total_ns[A] + total_ns[B] + total_ns[C], (waiter + 1) * wait.wait_ns);
+        wait_release(&wait);
     }
     assert_int_equal(total_ns[A] / 200, 1000 * MS);
     assert_in_range(total_ns[B] / 200, 1450 * MS, 1550 * MS);
     assert_in_range(total_ns[C] / 200, 450 * MS, 550 * MS);
-    vec_free(&overlaps);
 }
 
 int main(void)
@@ -348,10 +311,8 @@ int main(void)
         cmocka_unit_test(a_reader_does_not_wait_for_readers_woken_with_it),
         cmocka_unit_test(a_reader_that_had_the_lock_before_it_woke_up_is_blamed_by_others_only),
         cmocka_unit_test(a_convoy_is_one_hold_once_its_last_waiter_has_left),
-        cmocka_unit_test(an_overshoot_is_carried_forward_and_a_shortfall_is_unknown),
         cmocka_unit_test(a_starving_waiter_cannot_make_the_timeline_grow_without_bound),
         cmocka_unit_test(a_full_timeline_still_takes_the_owner_of_a_wait_in_flight),
-        cmocka_unit_test(a_heavy_sample_cannot_outweigh_the_exact_total),
         cmocka_unit_test(in_a_long_queue_the_sampled_releases_stand_for_the_whole_wait),
         cmocka_unit_test(
             a_wait_through_a_thousand_holds_has_few_parts_and_a_queue_of_them_true_shares),

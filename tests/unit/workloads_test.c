@@ -70,7 +70,7 @@ static void wait_for_pod(struct workloads *workloads, const char *path, const ch
 static struct workloads *start(bool per_container)
 {
     struct workloads *workloads =
-        workloads_new(&(struct workloads_options){folder, 2, per_container});
+        workloads_new(&(struct workloads_options){folder, 2, per_container, 2048});
 
     wait_for_pod(workloads, PLAIN, "web-0");
     return workloads;
@@ -161,21 +161,42 @@ TEST(a_new_pod_is_provisional_for_a_while_and_named_later)
 
 TEST(churn_leaves_the_cache_bounded)
 {
-    struct workloads *workloads = workloads_new(&(struct workloads_options){.depth = 3});
+    struct workloads *workloads =
+        workloads_new(&(struct workloads_options){.depth = 3, .most_cgroups = 2048});
     HELD *first = workloads_resolve(workloads, "/first");
 
     assert_false(ref_is_last(first));
+    workloads_refresh(workloads, clock_now_ns() + 1);
     for (int i = 0; i < 10000; i++) {
         AUTO_FREE char *path = xasprintf("/job-%d", i);
 
         ref_put(workloads_resolve(workloads, path));
     }
+    workloads_refresh(workloads, clock_now_ns());
     assert_true(ref_is_last(first));
 
     HELD *idle = workloads_resolve(workloads, "/idle");
 
     workloads_refresh(workloads, clock_now_ns() + 600 * NS_PER_S);
     assert_true(ref_is_last(idle));
+    workloads_free(workloads);
+}
+
+TEST(every_cgroup_that_the_kernel_side_has_room_for_is_remembered)
+{
+    struct workloads *workloads = start(false);
+    HELD *first = workloads_resolve(workloads, PLAIN);
+
+    for (int i = 0; i < 2000; i++) {
+        AUTO_FREE char *path = xasprintf("/job-%d", i);
+
+        ref_put(workloads_resolve(workloads, path));
+    }
+    workloads_refresh(workloads, clock_now_ns());
+
+    HELD *again = workloads_resolve(workloads, PLAIN);
+
+    assert_ptr_equal(again, first);
     workloads_free(workloads);
 }
 
@@ -237,6 +258,7 @@ int main(void)
         cmocka_unit_test(other_cgroups_fold_to_the_depth),
         cmocka_unit_test(a_new_pod_is_provisional_for_a_while_and_named_later),
         cmocka_unit_test(churn_leaves_the_cache_bounded),
+        cmocka_unit_test(every_cgroup_that_the_kernel_side_has_room_for_is_remembered),
         cmocka_unit_test(a_folder_that_is_not_cgroup_v2_is_explained),
         cmocka_unit_test(a_pod_keeps_its_name_when_its_links_go),
         cmocka_unit_test(a_quiet_folder_wakes_no_thread_and_a_change_does),

@@ -1,0 +1,376 @@
+/* The beginning and the end of a wait.
+ *
+ * The kernel skips a program that is already running on the CPU, so begins and ends go missing.
+ * A slot that is left over must never be paired with a later end, which would make up a long wait.
+ */
+#pragma once
+
+#include "bpf/locks/classify.h"
+#include "bpf/locks/owners.h"
+#include "bpf/shared/counting.h"
+#include "bpf/shared/selection.h"
+
+#define SLEPT_NOTICE_NS 1000000
+
+static __always_inline enum wait_kind type_of(__u32 flags)
+{
+    bool has_modes = flags & (CONTENTION_READ | CONTENTION_WRITE);
+
+    if (flags & CONTENTION_MUTEX)
+        return LOCK_MUTEX;
+    if (flags & CONTENTION_SPIN)
+        return has_modes ? LOCK_RWLOCK : LOCK_SPINLOCK;
+    if (flags & CONTENTION_RT)
+        return has_modes ? LOCK_RT_RWLOCK : LOCK_RT_MUTEX;
+    if (flags & CONTENTION_PERCPU)
+        return LOCK_PERCPU_RWSEM;
+    return has_modes ? LOCK_RWSEM : LOCK_SEMAPHORE;
+}
+
+static __always_inline enum lock_mode mode_of(__u32 flags)
+{
+    return flags & CONTENTION_READ ? LOCK_READ : LOCK_WRITE;
+}
+
+/* A reader of an RT rwsem or rwlock waits on the rt_mutex inside it, which is not a second wait. */
+static __always_inline bool is_inner_rt_mutex(__u32 tid, __u64 lock)
+{
+    return bpf_core_type_exists(struct rwbase_rt) &&
+           find_lock_wait(tid, lock - bpf_core_field_offset(((struct rwbase_rt *)0)->rtmutex)) >= 0;
+}
+
+/* Nor is the wait on the spinlock inside an rwlock. */
+static __always_inline bool is_inner_spinlock(const struct slot *slot, __u64 lock)
+{
+    return slot->type == LOCK_RWLOCK && bpf_core_type_exists(struct qrwlock) &&
+           lock == slot->lock + bpf_core_field_offset(((struct qrwlock *)0)->wait_lock);
+}
+
+/* Frees a slot whose end was missed. */
+__noinline int abandon_slot(struct slot *slot)
+{
+    if (!slot)
+        return 0;
+
+    struct instance *instance = instance_of(slot);
+
+    if (instance)
+        leave_instance(instance, slot, 0, false);
+    set_slot_lock(slot, 0);
+    count_loss(LOSS_MISSED_END);
+    return 0;
+}
+
+/* Nothing that interrupted this context can still be waiting. */
+static __always_inline void abandon_spins(struct cpu_state *cpu, __u32 from_context)
+{
+#pragma unroll
+    for (__u32 context = 0; context < CONTEXTS; context++)
+        if (context >= from_context && cpu->spins[context].lock)
+            abandon_slot(&cpu->spins[context]);
+}
+
+/* All brief waits have the same chance, so the draw need not know how long this one will be. */
+static __always_inline void draw_in_advance(struct cpu_state *cpu, struct slot *slot)
+{
+    struct lock_class *class = at(&classes, slot->class_id);
+
+    if (!class)
+        return;
+    slot->weight_shift =
+        budget_weight_shift(CLASS_BUDGET(class, BUDGET_SHORT_WAIT), slot->begin_ns, 0);
+    if (is_drawn(next_draw(cpu, slot->begin_ns), slot->weight_shift))
+        slot->flags |= SLOT_DRAWN;
+}
+
+static __always_inline void open_slot(void *context, struct cpu_state *cpu, struct slot *slot,
+                                      __u64 lock, __u32 flags, bool in_interrupt)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    slot->task = (__u64)task;
+    slot->tid = task->pid;
+    slot->switches = switches_of(task);
+    slot->cpu = bpf_get_smp_processor_id();
+    slot->type = type_of(flags);
+    slot->mode = mode_of(flags);
+    slot->flags = in_interrupt ? SLOT_INTERRUPT : 0;
+    slot->instance = 0;
+    slot->cgroup = in_interrupt ? CGROUP_INTERRUPT : current_cgroup(task);
+    slot->spun_on =
+        settings.owners && flags & CONTENTION_MUTEX ? mutex_owner_word(lock) & ~OWNER_FLAGS : 0;
+
+    __u64 now_ns = bpf_ktime_get_ns();
+    int class_id = recall(slot, lock, now_ns);
+
+    if (class_id < 0) {
+        class_id = (int)classify(context, slot, lock, now_ns);
+        now_ns = bpf_ktime_get_ns(); /* our own work is not part of the wait */
+    }
+    slot->class_id = class_id;
+    slot->begin_ns = now_ns;
+    draw_in_advance(cpu, slot);
+    set_slot_lock(slot, lock);
+}
+
+static __always_inline void begin_spin(void *context, struct cpu_state *cpu, __u64 lock,
+                                       __u32 flags)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 level = current_context(cpu, task);
+    struct slot *slot = &cpu->spins[level];
+
+    if (is_inner_spinlock(slot, lock))
+        return;
+    abandon_spins(cpu, level);
+    count_leftover(cpu, own_shard(TIMED_BEGIN));
+    if (!is_wanted(type_of(flags), mode_of(flags), level != CONTEXT_TASK))
+        return;
+    open_slot(context, cpu, slot, lock, flags, level != CONTEXT_TASK);
+    if (settings.owners && control.set.releases_since_ns && slot->type == LOCK_SPINLOCK)
+        join_instance(slot, lock, slot->begin_ns);
+}
+
+/* The wait is going to sleep, perhaps not for the first time. */
+__noinline int note_sleep(struct slot *slot)
+{
+    if (!slot)
+        return 0;
+
+    __u64 now_ns = slot->type == LOCK_MUTEX ? bpf_ktime_get_ns() : slot->begin_ns;
+    struct stack_request seen;
+
+    slot->flags |= SLOT_SLEPT;
+    if (!settings.owners)
+        return 0;
+    if (now_ns - control.slept_ns > SLEPT_NOTICE_NS)
+        control.slept_ns = now_ns;
+    if (!slot->instance) {
+        bool same_owner = slot->spun_on == (mutex_owner_word(slot->lock) & ~OWNER_FLAGS);
+
+        join_instance(slot, slot->lock, same_owner ? slot->begin_ns : now_ns);
+    }
+    return report_owner(slot, &seen, now_ns, REPORT_IF_IN_BUDGET);
+}
+
+/* A mutex begins as spinning, again when it goes to sleep, and both again each time it is woken.
+ * All that is one wait. While it is queued, the mutex shows that it has waiters. */
+static __always_inline bool continues(const struct slot *slot, __u64 lock, __u32 flags)
+{
+    if (slot->lock != lock || slot->type != LOCK_MUTEX)
+        return false;
+    return !(flags & CONTENTION_SPIN) ||
+           (slot->flags & SLOT_SLEPT && mutex_owner_word(lock) & MUTEX_HAS_WAITERS);
+}
+
+/* A mutex begins twice, and is counted when it goes to sleep. */
+static __always_inline void refuse(__u32 flags)
+{
+    if (!(flags & CONTENTION_SPIN)) {
+        count_loss(LOSS_WAITERS_FULL);
+        __sync_fetch_and_add(&control.refused_waits, 1);
+    }
+}
+
+static __always_inline void begin_sleeping_lock(void *context, struct cpu_state *cpu, __u64 lock,
+                                                __u32 flags)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u32 tid = task->pid, claim = tid;
+    struct slot *slot = at(&slots, find_slot(claim));
+
+    if (flags == CONTENTION_RT && slot && is_inner_rt_mutex(tid, lock))
+        return;
+    if (slot && slot->lock != lock) {
+        claim += NESTED_CLAIM;
+        slot = at(&slots, find_slot(claim));
+    }
+
+    if (!slot || !continues(slot, lock, flags)) {
+        if (slot) {
+            abandon_slot(slot);
+        } else {
+            if (!is_wanted(type_of(flags), mode_of(flags), false))
+                return;
+            slot = at(&slots, claim_slot(claim));
+        }
+        if (!slot) {
+            refuse(flags);
+            return;
+        }
+        open_slot(context, cpu, slot, lock, flags, false);
+    }
+    if (!(flags & CONTENTION_SPIN))
+        note_sleep(slot);
+}
+
+static __always_inline void wait_begins(void *context, struct cpu_state *cpu, __u64 lock,
+                                        __u32 flags)
+{
+    if ((flags & (CONTENTION_SPIN | CONTENTION_MUTEX)) == CONTENTION_SPIN)
+        begin_spin(context, cpu, lock, flags);
+    else
+        begin_sleeping_lock(context, cpu, lock, flags);
+}
+
+static __always_inline bool was_drawn_for(const struct slot *slot, __u64 wait_ns)
+{
+    return wait_ns < BRIEF_NS && wait_ns < settings.long_wait_ns && !slot->instance;
+}
+
+/* The wait's weight_shift if it is to be sampled, which uses up some of its budget; or -1. */
+__noinline int draw_wait(const struct slot *slot, __u64 now_ns, __u64 wait_ns)
+{
+    struct lock_class *class = slot ? at(&classes, slot->class_id) : NULL;
+    struct cpu_state *cpu = this_cpu();
+
+    if (!class || !cpu)
+        return -1;
+
+    enum budget_id id = wait_ns >= settings.long_wait_ns ? BUDGET_LONG_WAIT : BUDGET_SHORT_WAIT;
+    struct instance *instance = instance_of(slot);
+    __u32 weight_shift = slot->weight_shift;
+
+    if (!was_drawn_for(slot, wait_ns)) {
+        /* With the same draw, a wait that is sampled tends to have its release sampled too. */
+        __u32 draw = instance && instance->released_ns > slot->begin_ns ? instance->draw
+                                                                        : next_draw(cpu, now_ns);
+
+        weight_shift = budget_weight_shift(CLASS_BUDGET(class, id), now_ns, log2_floor(wait_ns));
+        if (!is_drawn(draw, weight_shift))
+            return -1;
+    }
+    budget_spend(CLASS_BUDGET(class, id), now_ns,
+                 wait_price(&control.budgets[id], wait_ns, weight_shift));
+    return (int)weight_shift;
+}
+
+static __noinline void sample_wait(void *context, struct slot *slot, struct subject *subject,
+                                   __u64 now_ns)
+{
+    struct instance *instance = instance_of(slot);
+    __u64 position;
+
+    if (instance) {
+        note_hold(subject, instance);
+        subject->flags |= held_already(instance, slot) ? WAIT_HELD_ALREADY : 0;
+    }
+
+    struct record *record = record_start(subject, now_ns, &position);
+
+    if (!record) {
+        count_lost_sample(at(&classes, slot->class_id), now_ns - slot->begin_ns,
+                          subject->weight_shift);
+        return;
+    }
+    describe_current(context, record, slot->flags & SLOT_INTERRUPT);
+    if (record->depth)
+        slot->class_id = reclassify(slot, record->frames, now_ns);
+    record->subject.class_id = slot->class_id;
+    if (slot->spun_on && !(slot->flags & SLOT_SLEPT))
+        describe_task(&record->spun_on, slot->spun_on);
+    record_finish(record, position);
+}
+
+static __always_inline void close_slot(void *context, struct slot *slot, __u64 now_ns, bool aborted)
+{
+    __u64 wait_ns = now_ns > slot->begin_ns ? now_ns - slot->begin_ns : 1;
+    bool passed_over = was_drawn_for(slot, wait_ns) && !(slot->flags & SLOT_DRAWN);
+    int weight_shift = passed_over ? -1 : draw_wait(slot, now_ns, wait_ns);
+
+    if (weight_shift >= 0) {
+        struct subject subject = subject_of(slot, RECORD_WAIT);
+
+        subject.flags |= aborted ? WAIT_ABORTED : 0;
+        subject.weight_shift = weight_shift;
+
+        sample_wait(context, slot, &subject, now_ns);
+    }
+    count_wait(own_shard(TIMED_END), slot->class_id, slot->cgroup, wait_ns, aborted);
+
+    struct instance *instance = instance_of(slot);
+
+    if (instance)
+        leave_instance(instance, slot, now_ns, !aborted);
+    set_slot_lock(slot, 0);
+}
+
+/* An end with no slot. Its begin was skipped, came before we attached, or found no room. */
+__noinline int count_stray_end(__u32 tid, __u64 lock)
+{
+    if (settings.filtered || is_inner_rt_mutex(tid, lock))
+        return 0;
+    if (control.refused_waits > 0)
+        __sync_fetch_and_add(&control.refused_waits, -1);
+    else
+        count_loss(LOSS_MISSED_BEGIN);
+    return 0;
+}
+
+static __always_inline __u64 interrupts_spinning(const struct cpu_state *cpu)
+{
+    return cpu->spins[CONTEXT_SOFTIRQ].lock | cpu->spins[CONTEXT_HARDIRQ].lock |
+           cpu->spins[CONTEXT_NMI].lock;
+}
+
+/* The usual wait in a storm: a task spun briefly, and it only remains to be counted. Its beginning
+ * has made room for that. */
+static __always_inline bool end_plain_spin(struct cpu_state *cpu, struct task_struct *task,
+                                           __u64 lock, __u64 now_ns)
+{
+    struct slot *slot = &cpu->spins[CONTEXT_TASK];
+    __u64 wait_ns = now_ns - slot->begin_ns;
+    __u64 unusual = (slot->lock ^ lock) | (slot->switches ^ switches_of(task)) |
+                    (slot->flags & SLOT_DRAWN) | interrupts_spinning(cpu);
+
+    barrier_var(unusual);
+    if (unlikely(unusual || slot->task != (__u64)task || !wait_ns || !was_drawn_for(slot, wait_ns)))
+        return false;
+    ONCE(cpu->uncounted.word) =
+        (union uncounted){.wait_ns = wait_ns, .class_id = slot->class_id, .cgroup = slot->cgroup}
+            .word;
+    set_slot_lock(slot, 0);
+    if (unlikely(interrupts_spinning(cpu)))
+        abandon_spins(cpu, CONTEXT_SOFTIRQ);
+    return true;
+}
+
+static __always_inline void wait_ends(void *context, struct cpu_state *cpu, __u64 lock,
+                                      bool aborted)
+{
+    __u64 now_ns = bpf_ktime_get_ns();
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct slot *slot = NULL;
+    int sleeper = -1, inner = CONTEXT_SOFTIRQ; /* the first context that can interrupt this one */
+
+    if (end_plain_spin(cpu, task, lock, now_ns))
+        return;
+/* Spinning first: a semaphore's inner spinlock has the semaphore's own address. */
+#pragma unroll
+    for (int next = CONTEXTS - 1; next >= 0; next--) {
+        struct slot *spin = &cpu->spins[next];
+
+        if (slot || !spin->lock)
+            continue;
+        if (spin->task != (__u64)task || spin->switches != switches_of(task))
+            abandon_slot(spin);
+        else if (spin->lock == lock)
+            slot = spin, inner = next + 1;
+        else if (is_inner_spinlock(spin, lock))
+            return;
+    }
+    if (!slot) {
+        slot = at(&slots, sleeper = find_slot(task->pid));
+        if (!slot || slot->lock != lock)
+            slot = at(&slots, sleeper = find_lock_wait(task->pid, lock));
+    }
+    if (!slot || slot->lock != lock) {
+        count_stray_end(task->pid, lock);
+        return;
+    }
+    close_slot(context, slot, now_ns, aborted);
+    if (sleeper >= 0)
+        release_slot(sleeper);
+    /* Last, since an interrupt that waited while this program ran has had its end skipped. */
+    abandon_spins(cpu, inner);
+}

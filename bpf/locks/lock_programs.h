@@ -1,0 +1,32 @@
+/* The programs that attach to the kernel's lock code. */
+#pragma once
+
+#include "bpf/locks/contention.h"
+
+PROGRAM(klock_begin, "tp_btf/contention_begin", TIMED_BEGIN)
+{
+    wait_begins(arguments, cpu, arguments[0], arguments[1]);
+}
+
+PROGRAM(klock_end, "tp_btf/contention_end", TIMED_END)
+{
+    wait_ends(arguments, cpu, arguments[0], (int)arguments[1] != 0);
+}
+
+PROGRAM(klock_release, "tp_btf/contended_release", TIMED_RELEASE)
+{
+    struct instance *instance = find_instance(arguments[0]);
+
+    if (instance)
+        note_release(arguments, cpu, instance, arguments[0], RECORD_RELEASE);
+}
+
+/* A sleeping lock's release shows as the wake-up of a waiter, in the releaser's own context. */
+PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING)
+{
+    struct slot *slot = at(&slots, find_slot(((struct task_struct *)arguments[0])->pid));
+    struct instance *instance = slot && slot->lock ? instance_of(slot) : NULL;
+
+    if (instance)
+        note_release(arguments, cpu, instance, slot->lock, RECORD_WAKE);
+}

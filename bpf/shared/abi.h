@@ -1,0 +1,368 @@
+/* The tables that the BPF programs and user space share.
+ *
+ * All are memory-mapped arrays. The programs run inside the kernel's lock slow paths, where a map
+ * that takes a lock of its own can deadlock, so entries are claimed with compare-and-swap. */
+#pragma once
+
+#include "bpf/shared/classes.h"
+
+#define CACHE_LINE __attribute__((aligned(64)))
+
+#define COUNT_BUCKETS 145  /* those of struct histogram */
+#define LONG_WAIT_LEVELS 5 /* over 1 ms, 10 ms, 100 ms, 1 s and 10 s */
+#define STACK_DEPTH 48
+#define CGROUP_NAME_SIZE 256
+#define MAX_ID_RANGES 16
+#define MAX_STACK_REQUESTS 32
+#define NAME_CACHE_SIZE 8192
+#define INSTANCE_COUNT 2048
+
+/* The waits of a storm are brief, and the work at their end runs under the lock. So their buckets
+ * come from a table, and their draw is made in advance. */
+#define BRIEF_NS 2048
+
+/* Tables of classes and cgroups */
+
+/* An entry is free, in use under any other claim, or retired: user space frees it once nothing
+ * can still refer to it. */
+#define CLAIM_FREE 0ULL
+#define CLAIM_RETIRED (~0ULL)
+
+/* Waits that were drawn as samples and found the ring full, each times its weight. */
+struct lost_samples {
+    __u64 count, wait_ns;
+};
+
+struct entry_head {
+    __u64 claim;
+    __u32 ready;                 /* the rest of the entry is filled in */
+    __u32 conclusive;            /* classes only, set by user space: see struct class_key */
+    struct lost_samples lost[2]; /* with a weight of 1, and with more */
+};
+
+/* What costs a stack walk. Each has a budget on the node, and some have one for each class. */
+enum budget_id {
+    BUDGET_SHORT_WAIT,
+    BUDGET_LONG_WAIT,
+    BUDGET_RELEASE,
+    BUDGET_OWNER,
+    CLASS_BUDGETS,
+    BUDGET_SITE = CLASS_BUDGETS,
+    BUDGET_SECTION,
+    BUDGET_TICK,
+    BUDGETS
+};
+
+/* See budget.h. */
+struct budget {
+    __u64 due_ns, walks;
+    __u64 cost_ns, class_cost_ns; /* the time that one walk uses up; 0: no limit */
+    __u32 step_shift;
+} CACHE_LINE;
+
+/* The first classes take the waits of each type and mode for which the table has no room. */
+#define OVERFLOW_CLASSES (LOCK_TYPES * LOCK_MODES)
+
+struct lock_class {
+    struct entry_head head; /* claimed with a hash of the key */
+    struct class_key key;
+    __u64 example;
+    __u64 due_ns[CLASS_BUDGETS];
+} CACHE_LINE;
+
+/* Shard 0 is the harvester's. On a small machine, each CPU has two more: one for each program that
+ * counts. Those of a larger one share this many. */
+#define SHARED_SHARDS 32
+
+/* A brief wait that has ended. Counting it is left to the CPU's next wait or to the harvester,
+ * whichever takes the word first, since neither holds the lock. */
+union uncounted {
+    __u64 word; /* 0: none */
+    struct {
+        __u32 wait_ns;
+        __u16 class_id, cgroup;
+    };
+};
+
+/* One for each class and shard. The 32-bit counts wrap; user space takes differences. */
+struct class_counts {
+    __u64 sum_ns; /* written last, so a class whose sum stands still need not be read */
+    __u64 max_ns; /* user space resets it */
+    __u32 aborted, longer_than[LONG_WAIT_LEVELS];
+    __u32 buckets[COUNT_BUCKETS];
+    __u8 rest_of_line[20];
+};
+
+_Static_assert(sizeof(struct class_counts) % 64 == 0, "shards share no cache line");
+
+enum {
+    CGROUP_UNKNOWN,
+    CGROUP_INTERRUPT,
+    RESERVED_CGROUPS
+};
+
+/* A cgroup's ancestors have entries too, so user space never has to read cgroupfs. */
+struct cgroup_entry {
+    struct entry_head head; /* claimed with the cgroup's id */
+    __u64 parent_id;        /* 0 for the root */
+    char name[CGROUP_NAME_SIZE];
+};
+
+struct cgroup_totals {
+    __u64 count, wait_ns;
+};
+
+/* Waits in flight */
+
+enum slot_flag {
+    SLOT_SLEPT = 1,
+    SLOT_INTERRUPT = 2,
+    SLOT_DRAWN = 4, /* to be sampled if it is brief */
+};
+
+/* Only the waiter writes its slot. User space frees one whose end was missed. */
+struct slot {
+    __u64 lock; /* 0: free. See set_slot_lock */
+    __u64 begin_ns;
+    __u64 task;
+    __u64 spun_on;  /* who owned the mutex when the spinning began */
+    __u32 switches; /* of a task that spins, which cannot change until the wait ends */
+    __u32 tid;
+    __u16 class_id, cgroup, cpu;
+    __u16 instance; /* the one whose waiters include this, plus 1; or 0 */
+    __u8 type, mode, flags;
+    __u8 weight_shift; /* with SLOT_DRAWN */
+    __u8 rest_of_line[12];
+};
+
+_Static_assert(sizeof(struct slot) == 64, "waiters share no cache line");
+
+/* A wait that may sleep is found by its thread's id: claims[way] of one bucket holds that id, and
+ * stands for slot bucket * BUCKET_WAYS + way. A wait that begins during another one, as when the
+ * scheduler flushes I/O, has NESTED_CLAIM added. */
+#define BUCKET_WAYS 8
+#define NESTED_CLAIM (1U << 31)
+
+struct claim_bucket {
+    union {
+        __u32 claims[BUCKET_WAYS];
+        __u64 pairs[BUCKET_WAYS / 2];
+    };
+};
+
+enum loss {
+    LOSS_MISSED_BEGIN,
+    LOSS_MISSED_END,
+    LOSS_WAITERS_FULL,
+    LOSS_CLASSES_FULL,
+    LOSS_CGROUPS_FULL,
+    LOSS_INSTANCES_FULL,
+    LOSS_RING_FULL,
+    LOSS_STACK_FAILED,
+    LOSSES
+};
+
+enum timed_program {
+    TIMED_BEGIN,
+    TIMED_END,
+    TIMED_RELEASE,
+    TIMED_WAKING,
+    TIMED_TICK,
+    TIMED_IRQ_OFF,
+    TIMED_IRQ_ON,
+    TIMED_PREEMPT_OFF,
+    TIMED_PREEMPT_ON,
+    TIMED_PROGRAMS
+};
+
+/* Room to work in, which does not fit on a program's stack. */
+#define SITE_DEPTH 14
+
+struct site_frames {
+    __u64 frames[SITE_DEPTH];
+};
+
+struct path_objects {
+    __u64 addresses[MAX_PATHS];
+};
+
+struct cpu_state {
+    struct slot spins[CONTEXTS]; /* a spinning wait stays on its CPU, one in each context */
+    union uncounted uncounted;
+    __u64 preempt_count_at; /* from user space, on x86; 0 if unknown */
+    __u32 excluded;         /* from user space: the CPU filter */
+    __u32 runs_until_timed[TIMED_PROGRAMS];
+    __u64 run_ns[TIMED_PROGRAMS]; /* estimated */
+    __u64 losses[LOSSES];
+    __u64 draws;
+    struct site_frames stack;
+    struct path_objects objects;
+} __attribute__((aligned(128))); /* some CPUs fetch lines in pairs */
+
+/* Owners */
+
+#define WAITER_MASK 0xfffffULL
+
+/* One lock that is being waited for. A hold is known by the time that it began: at the first
+ * waiter's arrival, at a release, or when a waiter got the lock. Updates race, which at worst
+ * leaves a hold with no owner; user space charges only time that a waiter really spent. */
+struct instance {
+    __u64 word; /* a hash of the address, above the number of waiters */
+    __u64 hold_ns, previous_hold_ns;
+    __u64 seen_task; /* the owner that has been reported for this hold */
+    __u32 acquirer;  /* the thread whose wait ended as this hold began, or 0 */
+    __u32 draw;      /* the random number that decided on sampling the last release */
+    __u16 class_id;
+    __u8 flags; /* enum hold_flag */
+    __u8 seen_stack;
+    __u64 released_ns;
+} CACHE_LINE;
+
+enum hold_flag {
+    HOLD_AFTER_RELEASE = 1, /* it began at a release, so perhaps no one holds the lock yet */
+    HOLD_SHARED = 2,        /* the last waiter to get the lock was a reader */
+    HOLD_SPINLOCK = 4,
+};
+
+/* Records */
+
+enum record_type {
+    RECORD_WAIT,    /* a wait ended */
+    RECORD_WAITING, /* a wait in flight was looked at */
+    RECORD_OWNER,   /* the lock's owner field showed this task */
+    RECORD_RELEASE, /* this task released the lock */
+    RECORD_WAKE,    /* this task woke a waiter: a release, if its stack says so */
+    RECORD_SECTION, /* a critical section ended */
+    RECORD_SPIN,    /* a tick found spinning that no tracepoint reports */
+    RECORD_PAUSE,   /* the whole machine stood still */
+};
+
+enum wait_flag {
+    WAIT_ABORTED = 1,
+    WAIT_SLEPT = 2,
+    WAIT_HELD_ALREADY = 4, /* a reader woke up to a hold that goes on */
+};
+
+enum run_state {
+    RUN_UNSEEN,
+    RUN_RUNNING,
+    RUN_RUNNABLE,
+    RUN_ASLEEP,
+    RUN_INTERRUPT
+};
+
+struct task_info {
+    __u32 pid, tid;
+    char comm[16];
+    __u16 cgroup;
+    __u8 state; /* enum run_state; with RUN_UNSEEN the rest is not set */
+};
+
+#define INTERRUPT_TASK ((struct task_info){.cgroup = CGROUP_INTERRUPT, .state = RUN_INTERRUPT})
+
+/* What a record is about. Its type says which members are set. */
+struct subject {
+    __u8 type;         /* enum record_type */
+    __u8 weight_shift; /* it stands for 2^weight_shift like it */
+    __u16 cpu;
+    union {
+        struct {
+            __u64 lock;
+            __u64 begin_ns; /* of the wait */
+            __u64 hold_ns;  /* the hold that was going on until now, or 0 */
+            __u64 previous_hold_ns;
+            __u16 class_id;
+            __u8 flags, hold_flags;
+        };
+        struct { /* sections, spins and pauses, which end at the record's time */
+            __u64 length_ns;
+            __u64 began_at[2]; /* from a tracepoint: an address, and its caller's or 0 */
+            __u8 kind;         /* enum section_kind; of a spin, enum wait_kind */
+            __u8 context, irqs_off, preempt_off;
+        };
+    };
+};
+
+struct record {
+    __u64 sequence; /* the position in the ring plus 1, once the rest is written */
+    __u64 time_ns;
+    struct subject subject;
+    struct task_info task, spun_on;
+    __u32 depth;
+    __u64 frames[STACK_DEPTH];
+} CACHE_LINE;
+
+/* A task whose stack the iterator is to take, on kernels that cannot look a task up. */
+struct stack_request {
+    __u64 task;
+    struct subject subject;
+};
+
+/* Settings and control */
+
+struct id_range {
+    __u32 first, last;
+};
+
+struct id_filter {
+    __u32 count;
+    struct id_range spans[MAX_ID_RANGES];
+};
+
+/* Fixed when the programs load, so that the verifier removes what is off. */
+struct settings {
+    __u32 bucket_mask, class_count, cgroup_count, ring_mask;
+    __u32 page_size;
+    __u32 hardirq_shift; /* in the preempt count */
+    __u64 long_wait_ns;
+    __u64 bounds_ns[COUNT_BUCKETS + 8]; /* the last bucket's, and those after it, are infinite */
+    __u8 brief_buckets[BRIEF_NS];
+    __u8 shared_shards;   /* CPUs share shards */
+    __u8 stores_in_order; /* other CPUs see plain stores in the order that they were made */
+    __u8 owners, cgroups;
+    __u8 filtered, children_only;
+    __u8 unwanted[WAIT_KINDS][LOCK_MODES];
+    struct id_filter pids, tids;
+};
+
+/* Each group is on a line of its own, so that what is read at every wait is seldom written. */
+struct control {
+    struct {
+        __u64 releases_since_ns; /* when contended_release was attached, or 0 */
+        __u32 own_pid;
+    } CACHE_LINE set;
+
+    struct budget budgets[BUDGETS];
+
+    __u64 CACHE_LINE ring_head;
+    __u64 CACHE_LINE ring_tail;
+    __u64 CACHE_LINE slept_ns; /* roughly when a wait last went to sleep */
+    __u64 classes_added;
+    __s64 refused_waits; /* counted as lost when they began, and not yet ended */
+
+    __u32 CACHE_LINE stack_request_count;
+    struct stack_request stack_requests[MAX_STACK_REQUESTS];
+};
+
+/* Requests, which user space runs as programs */
+
+struct survey_request {
+    __u64 task, run_queue; /* out: the caller's, and that of its CPU */
+    __u64 percpu_here;     /* out: some per-CPU variable's address on that CPU */
+    __u64 percpu_there;    /* out: the same variable on `cpu` */
+    __u32 cpu;
+    __u32 pid; /* out: the caller's on the host */
+};
+
+struct read_request {
+    __u64 address;
+    __u32 size;
+};
+
+#define READ_SIZE 256
+
+struct look_request {
+    struct slot slot; /* a copy, since the wait may end meanwhile */
+    __u8 waiter;      /* report the waiter too */
+    __u8 owner_again; /* report the owner even if that has been done */
+};

@@ -1,0 +1,94 @@
+/* Programs that user space runs when it has a question for the kernel. */
+#pragma once
+
+#include "bpf/locks/looks.h"
+#include "bpf/shared/counting.h"
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, __u64);
+} percpu_marker SEC(".maps");
+
+char read_result[READ_SIZE];
+
+/* Finds the per-CPU areas with no symbols: all per-CPU variables lie equally far apart. */
+SEC("syscall")
+int klock_survey(struct survey_request *request)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    __u32 zero = 0;
+
+    request->task = (__u64)task;
+    request->pid = bpf_get_current_pid_tgid() >> 32;
+    request->percpu_here = (__u64)bpf_map_lookup_elem(&percpu_marker, &zero);
+    request->percpu_there = (__u64)bpf_map_lookup_percpu_elem(&percpu_marker, &zero, request->cpu);
+    if (bpf_core_field_exists(task->se.cfs_rq))
+        request->run_queue = (__u64)BPF_CORE_READ(task, se.cfs_rq, rq);
+    return 0;
+}
+
+SEC("syscall")
+int klock_read(struct read_request *request)
+{
+    __u64 size = request->size;
+
+    barrier_var(size);
+    return size > READ_SIZE ||
+           bpf_probe_read_kernel(read_result, size, (const void *)request->address);
+}
+
+SEC("syscall")
+int klock_count(const __u32 *cpu_number)
+{
+    struct cpu_state *cpu = at(&cpus, *cpu_number);
+
+    if (cpu)
+        count_leftover(cpu, 0);
+    return 0;
+}
+
+/* Reports the waiter and the owner of a wait in flight. Returns false if its slot looks left over
+ * from a missed end. */
+SEC("syscall")
+int klock_look(const struct look_request *request)
+{
+    struct slot slot = request->slot;
+    struct instance *instance = instance_of(&slot);
+    __u64 now_ns = bpf_ktime_get_ns();
+    struct stack_request waiter = {slot.task, subject_of(&slot, RECORD_WAITING)};
+
+    if (tid_of(slot.task) != slot.tid || !is_still_contending(&slot))
+        return false;
+    if (request->waiter) {
+        if (instance)
+            note_hold(&waiter.subject, instance);
+        report_task(&waiter.subject, slot.task, now_ns);
+        leave_to_iterator(&waiter);
+    }
+    look_at_owner(&slot, request->owner_again, now_ns);
+    return true;
+}
+
+/* Sees only the tasks of its reader's PID namespace. */
+SEC("iter/task")
+int klock_iterate(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+
+    for (__u32 i = 0; task && i < MAX_STACK_REQUESTS && i < control.stack_request_count; i++) {
+        __u64 position;
+        struct record *record =
+            control.stack_requests[i].task == (__u64)task
+                ? record_start(&control.stack_requests[i].subject, bpf_ktime_get_ns(), &position)
+                : NULL;
+
+        if (record) {
+            describe_task(&record->task, control.stack_requests[i].task);
+            take_stack_of(record, task);
+            record_finish(record, position);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,155 @@
+/* Writes the records of all sources to the ring, which has many writers and one reader. */
+#pragma once
+
+#include "bpf/shared/cgroups.h"
+
+#define RING_TRIES 4
+
+/* Returns the record, which must be passed to record_finish with `position`; or NULL. */
+static __always_inline struct record *record_start(const struct subject *subject, __u64 now_ns,
+                                                   __u64 *position)
+{
+    for (int try = 0; try < RING_TRIES; try++) {
+        __u64 head = ONCE(control.ring_head);
+        struct record *record = at(&ring, head & settings.ring_mask);
+
+        if (!record || head - ONCE(control.ring_tail) > settings.ring_mask)
+            break;
+        /* As a barrier, it pairs with the store of the tail in tracer_drop_record. */
+        if (__sync_val_compare_and_swap(&control.ring_head, head, head + 1) == head) {
+            *position = head;
+            record->time_ns = now_ns;
+            record->subject = *subject;
+            record->spun_on.state = RUN_UNSEEN;
+            record->depth = 0;
+            return record;
+        }
+    }
+    count_loss(LOSS_RING_FULL);
+    return NULL;
+}
+
+static __always_inline void record_finish(struct record *record, __u64 position)
+{
+    publish(record->sequence, position + 1); /* pairs with the acquiring load in tracer_record */
+}
+
+/* Takes the result of bpf_get_stack or bpf_get_task_stack into the record's frames. */
+static __always_inline void set_depth(struct record *record, long bytes)
+{
+    if (bytes > 0)
+        record->depth = (__u64)bytes / sizeof(__u64);
+    else
+        count_loss(LOSS_STACK_FAILED);
+}
+
+static __always_inline bool is_on_cpu(__u64 task)
+{
+    return BPF_CORE_READ_BITFIELD_PROBED((struct task_struct *)task, on_cpu); /* its size varies */
+}
+
+static __always_inline __u32 tid_of(__u64 task)
+{
+    return BPF_CORE_READ((struct task_struct *)task, pid);
+}
+
+static __always_inline enum run_state run_state_of(__u64 task)
+{
+    return is_on_cpu(task)                                      ? RUN_RUNNING
+           : BPF_CORE_READ((struct task_struct *)task, __state) ? RUN_ASLEEP
+                                                                : RUN_RUNNABLE;
+}
+
+/* Reads a task that is not pinned, so a task that has just gone gives zeros or stale values. */
+__noinline int describe_task(struct task_info *info, __u64 address)
+{
+    struct task_struct *task = (struct task_struct *)address;
+
+    if (!info)
+        return 0;
+    info->pid = BPF_CORE_READ(task, tgid);
+    info->tid = BPF_CORE_READ(task, pid);
+    BPF_CORE_READ_INTO(&info->comm, task, comm);
+    info->cgroup = settings.cgroups ? enter_cgroup_of(address) : CGROUP_UNKNOWN;
+    info->state = run_state_of(address);
+    return 0;
+}
+
+static __always_inline void describe_running(struct task_info *info, bool interrupt)
+{
+    __u64 ids = bpf_get_current_pid_tgid();
+
+    info->pid = ids >> 32;
+    info->tid = ids;
+    bpf_get_current_comm(info->comm, sizeof(info->comm));
+    info->cgroup = interrupt ? CGROUP_INTERRUPT : current_cgroup(bpf_get_current_task_btf());
+    info->state = interrupt ? RUN_INTERRUPT : RUN_RUNNING;
+}
+
+/* Fills in whoever is running this program, and the stack. */
+static __always_inline void describe_current(void *context, struct record *record, bool interrupt)
+{
+    describe_running(&record->task, interrupt);
+    set_depth(record, bpf_get_stack(context, record->frames, sizeof(record->frames), 0));
+}
+
+/* Reports whoever is running this program. */
+static __always_inline void report_current(void *context, const struct subject *subject,
+                                           bool interrupt, __u64 now_ns)
+{
+    __u64 position;
+    struct record *record = record_start(subject, now_ns, &position);
+
+    if (record) {
+        describe_current(context, record, interrupt);
+        record_finish(record, position);
+    }
+}
+
+/* Takes the stack of another task. That of a task on a CPU would be garbage. */
+static __always_inline void take_stack_of(struct record *record, struct task_struct *task)
+{
+    if (is_on_cpu((__u64)task))
+        return;
+    set_depth(record, bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
+    if (is_on_cpu((__u64)task))
+        record->depth = 0;
+}
+
+/* Reports another task, with its stack where the kernel allows. Returns whether it had one. */
+__noinline int report_task(const struct subject *subject, __u64 task, __u64 now_ns)
+{
+    __u64 position;
+    struct record *record = subject ? record_start(subject, now_ns, &position) : NULL;
+
+    if (!record)
+        return false;
+    describe_task(&record->task, task);
+#if WITH_TASK_KFUNCS
+    struct task_struct *pinned = bpf_task_from_pid((__s32)record->task.tid);
+
+    if (pinned) {
+        if ((__u64)pinned == task)
+            take_stack_of(record, pinned);
+        bpf_task_release(pinned);
+    } else {
+        record->task.state = RUN_UNSEEN; /* it has exited */
+    }
+#endif
+    bool has_stack = record->depth;
+
+    record_finish(record, position);
+    return has_stack;
+}
+
+/* Without the task kfuncs, the iterator has to take the stack. */
+static __always_inline void leave_to_iterator(const struct stack_request *request)
+{
+    __u64 index = control.stack_request_count;
+
+    barrier_var(index);
+    if (!WITH_TASK_KFUNCS && request->task && index < MAX_STACK_REQUESTS) {
+        control.stack_requests[index] = *request;
+        control.stack_request_count++;
+    }
+}

@@ -1,0 +1,194 @@
+/* The few kernel types that the programs read, with only the members that they need. libbpf finds
+ * the real offsets in the running kernel's BTF. A ___suffix marks another shape of the same type.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+/* The flags of contention_begin. */
+#define CONTENTION_SPIN 1
+#define CONTENTION_READ 2
+#define CONTENTION_WRITE 4
+#define CONTENTION_RT 8
+#define CONTENTION_PERCPU 16
+#define CONTENTION_MUTEX 32
+
+/* The low bits of an owner field. */
+#define OWNER_FLAGS 7ULL
+#define MUTEX_HAS_WAITERS 1
+#define RWSEM_OWNED_BY_READER 1
+
+#define RWSEM_HAS_WAITERS 2 /* in its count */
+
+#define PREEMPT_SERVING_SOFTIRQ 0x100
+#define PREEMPT_TASK_MASK 0xffff /* what disables preemption, other than a hard interrupt */
+#define X86_PAGE_SHIFT 12
+
+/* In task_struct.flags: the task is running a guest, with preemption off for as long as it does. */
+#define TASK_RUNS_GUEST 1
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+    long long counter;
+} atomic64_t;
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct refcount_struct {
+    atomic_t refs;
+};
+
+struct mutex {
+    atomic64_t owner;
+};
+
+struct rw_semaphore {
+    atomic64_t owner;
+};
+
+struct percpu_rw_semaphore {
+    atomic_t block;
+};
+
+struct semaphore {
+    unsigned int count;
+};
+
+struct rt_mutex_base {
+    struct task_struct *owner;
+};
+
+struct rwbase_rt {
+    struct rt_mutex_base rtmutex;
+};
+
+struct qspinlock {
+};
+
+struct qrwlock {
+    struct qspinlock wait_lock;
+};
+
+struct kernfs_node {
+    const char *name;
+    __u64 id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct cfs_rq {
+    struct rq *rq;
+};
+
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+
+struct thread_info {
+    __u64 preempt_count; /* arm64 */
+};
+
+struct task_struct {
+    struct thread_info thread_info;
+    unsigned int __state; /* NOLINT: the kernel's name */
+    int on_cpu;
+    struct sched_entity se;
+    __u32 pid, tgid;
+    struct task_struct *real_parent;
+    unsigned long nvcsw, nivcsw;
+    char comm[16];
+    struct css_set *cgroups;
+    void *pi_blocked_on;
+    unsigned int flags;
+    unsigned long min_flt;
+    __u32 kstack_offset;
+};
+
+struct kmem_cache_order_objects {
+    unsigned int x;
+};
+
+struct kmem_cache {
+    unsigned int size;
+    unsigned int red_left_pad;
+    const char *name;
+    struct kmem_cache_order_objects oo;
+};
+
+struct page {
+    unsigned long flags;
+    unsigned long compound_head;
+    unsigned int page_type;
+};
+
+struct slab {
+    struct kmem_cache *slab_cache;
+};
+
+struct bpf_iter__task {
+    void *meta;
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+enum pageflags {
+    PG_slab
+}; /* up to Linux 6.9 */
+enum pagetype {
+    PGTY_slab
+}; /* from 6.12: the top byte of page_type */
+
+/* Older libbpf needs CAP_SYS_ADMIN for a kfunc that the kernel lacks, even a weak one. So the
+ * source is built once for each set of them. */
+#if WITH_TASK_KFUNCS
+extern struct task_struct *bpf_task_from_pid(__s32 pid) __ksym;
+extern void bpf_task_release(struct task_struct *task) __ksym;
+/* As old as those two. It lets a plain load do what otherwise takes a chain of calls. */
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
+#define VIEW_AS(type, address) \
+    ((type *)bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(type)))
+#endif
+#if WITH_SLAB_KFUNC
+extern struct kmem_cache *bpf_get_kmem_cache(__u64 address) __ksym;
+#endif
+
+static __always_inline __u64 read_word(__u64 address)
+{
+    __u64 word; /* zeroed by a read that fails */
+
+    bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
+    return word;
+}
+
+static __always_inline __u32 read_int(__u64 address)
+{
+#if WITH_TASK_KFUNCS
+    return VIEW_AS(struct refcount_struct, address)->refs.counter; /* a struct of one int */
+#else
+    __u32 value;
+
+    bpf_probe_read_kernel(&value, sizeof(value), (const void *)address);
+    return value;
+#endif
+}

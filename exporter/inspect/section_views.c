@@ -1,0 +1,85 @@
+#include "exporter/inspect/section_views.h"
+
+#include "exporter/query/describe.h"
+
+static size_t recorded(const struct history_view *view)
+{
+    return view->sections ? view->sections->count : 0;
+}
+
+static bool is_asked_for(const struct critical_section *section, const struct history_view *view,
+                         const struct parameters *parameters)
+{
+    return !parameters->id && section->end_ns + parameters->window_ns >= view->end_ns &&
+           section_passes(section, &parameters->filter);
+}
+
+json_t *json_of_section(const struct critical_section *section)
+{
+    return json_pack("{ss ss so sf si ss sb sb so so so}", "kind", section_kind_name(section->kind),
+                     "source", section_source_name(section), "start_time",
+                     json_of_time(section->end_ns - section->length_ns), "seconds",
+                     ns_to_seconds(section->length_ns), "cpu", (int)section->cpu, "context",
+                     context_name(section->context), "irqs_off", section->irqs_off, "preempt_off",
+                     section->preempt_off, "began_in",
+                     section->began_in ? json_of_text(section->began_in) : json_null(), "ended_in",
+                     json_of_text(stack_function(section->task.stack)), "task",
+                     json_of_party(&section->task, false));
+}
+
+json_t *json_of_sections(const struct history_view *view, const struct parameters *parameters)
+{
+    json_t *sections = json_array();
+
+    for (size_t i = 0; i < recorded(view) && json_array_size(sections) < parameters->query.limit;
+         i++)
+        if (is_asked_for(&view->sections->at[i], view, parameters))
+            json_array_append_new(sections, json_of_section(&view->sections->at[i]));
+    return sections;
+}
+
+static void write_section(struct page *page, const struct critical_section *section)
+{
+    AUTO_FREE char *role =
+        xasprintf("CPU %u · from the %s%s%s", section->cpu,
+                  section->exact ? "tracepoints" : "timer, so at least this long",
+                  section->began_in ? " · began in " : "",
+                  section->began_in ? html_text(page, section->began_in) : "");
+
+    emit(page,
+         "<details><summary><b class=\"n\">%s</b><span>%s</span><span>%s <small>%s%s</small></span>"
+         "<span>%s</span><span><code>%s</code></span></summary><div class=\"sides\">",
+         duration_format(section->length_ns).text,
+         html_time(page, section->end_ns - section->length_ns),
+         section->kind == SECTION_IRQ ? "irqs off" : "preemption off",
+         context_name(section->context),
+         !section->irqs_off || !section->preempt_off ? ""
+         : section->kind == SECTION_IRQ              ? ", preemption off"
+                                                     : ", irqs off",
+         html_thread(page, &section->task, false),
+         html_text(page, stack_function(section->task.stack)));
+    page_side(page, &section->task, role, true);
+    emit(page, "</div></details>\n");
+}
+
+void page_sections(struct page *page)
+{
+    size_t lines = 0;
+
+    if (!status_has_sections(&page->request->snapshot->status))
+        return;
+    html_section(page, "critical", "Longest critical sections",
+                 "they stall a CPU even when no one waits for a lock");
+    for (size_t i = 0; i < recorded(page->view) && lines < page->parameters->query.limit; i++) {
+        const struct critical_section *section = &page->view->sections->at[i];
+
+        if (!is_asked_for(section, page->view, page->parameters))
+            continue;
+        if (!lines++)
+            emit(page, "<div class=\"heads\"><span class=\"n\">Length</span><span>Began</span>"
+                       "<span>Context</span><span>Task</span><span>Ended in</span></div>\n");
+        write_section(page, section);
+    }
+    emit(page, "%s</section>\n",
+         lines ? "" : "<p class=\"quiet\">None is on record for this window.</p>");
+}

@@ -1,0 +1,1 @@
+klock_layer(sources klock_collection)

@@ -1,0 +1,232 @@
+#include "exporter/sources/collector.h"
+
+#include "base/clock.h"
+#include "exporter/collection/features.h"
+#include "exporter/collection/ledger.h"
+#include "exporter/collection/overhead.h"
+#include "exporter/sources/in_flight.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct source *const sources[] = {&lock_source, &section_source};
+
+struct collector {
+    struct source_context context;
+    void *states[ARRAY_SIZE(sources)];
+    struct in_flight in_flight;
+    struct ledger ledger;
+    struct overhead overhead;
+    bool handed_out; /* the batch, which the next call clears */
+    int online_cpus_fd;
+};
+
+#define CALL_SOURCES(collector, operation, ...)      \
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++) \
+        if (sources[i]->operation)                   \
+    sources[i]->operation((collector)->states[i], &(collector)->context, ##__VA_ARGS__)
+
+static int copy_ids(struct id_filter *to, const id_ranges *from, const char *what)
+{
+    if (from->count > MAX_ID_RANGES)
+        return fail(-EINVAL, "the %s filter has %zu items; give at most %d", what, from->count,
+                    MAX_ID_RANGES);
+    vec_for_each(range, from)
+        to->spans[to->count++] = *range;
+    return 0;
+}
+
+static int load(struct collector *collector, const struct filter *filter, bool with_cgroups)
+{
+    struct source_context *context = &collector->context;
+    const struct config *config = context->config;
+    struct settings settings = {
+        .long_wait_ns = config->stacks_threshold_ns,
+        .owners = config->collector.owner,
+        .cgroups = with_cgroups,
+        .filtered = filter->by_kind || filter->cpus.count || filter->pids.count ||
+                    filter->tids.count || config->follow_children,
+        .children_only = config->follow_children,
+    };
+
+    for (unsigned kind = 0; filter->by_kind && kind < LOCK_TYPES; kind++)
+        for (unsigned mode = 0; mode < LOCK_MODES; mode++)
+            settings.unwanted[kind][mode] = !filter->kinds[kind][mode];
+
+    int error = copy_ids(&settings.pids, &filter->pids, "pid")
+                    ?: copy_ids(&settings.tids, &filter->tids, "tid")
+                    ?: tracer_new(&context->tracer, &config->bpf);
+
+    context->facts = error ? NULL : tracer_facts(context->tracer);
+    for (size_t i = 0; !error && i < ARRAY_SIZE(sources); i++)
+        error = sources[i]->probe(collector->states[i], context);
+    if (error || (error = tracer_load(context->tracer, &settings)))
+        return error;
+    for (unsigned cpu = 0; cpu < context->facts->sizes.cpus; cpu++)
+        context->facts->cpus[cpu].excluded = !filter_passes_id(&filter->cpus, true, cpu);
+    return resolver_new(&context->resolver, context->tracer, config);
+}
+
+/* Opening a file in sysfs can block on kernfs_rwsem; reading one that is open cannot. */
+static unsigned online_cpus(int fd)
+{
+    char text[4096] = {0};
+    unsigned count = 0;
+
+    if (pread(fd, text, sizeof(text) - 1, 0) <= 0)
+        return 1;
+    for (char *next = text; *next >= '0' && *next <= '9'; next++) {
+        unsigned long first = strtoul(next, &next, 10);
+
+        count += 1 + (*next == '-' ? strtoul(next + 1, &next, 10) - first : 0);
+    }
+    return count;
+}
+
+static void update_status(struct collector *collector, uint64_t now_ns)
+{
+    struct source_context *context = &collector->context;
+    struct status *status = &context->status;
+    struct tracer_stats stats = tracer_stats(context->tracer);
+
+    memcpy(status->dropped, stats.losses, sizeof(stats.losses));
+    status->dropped[DROPPED_RECURSION_MISSES] = stats.recursion_misses;
+    status->dropped[DROPPED_LOG_LINES] = log_dropped_lines();
+    status->cpus = online_cpus(collector->online_cpus_fd);
+    status->bpf_ns = stats.run_ns;
+    status->walks = stats.walks;
+    status->map_bytes = stats.map_bytes;
+
+    if (context->config->stacks_rate)
+        overhead_update(&collector->overhead, now_ns, status->cpus, stats.run_ns, stats.walks);
+    status->shed = collector->overhead.level;
+    budgets_set(context->facts->control->budgets, context->config->stacks_rate,
+                overhead_halvings(&collector->overhead));
+}
+
+static int start(struct collector *collector, const struct filter *filter)
+{
+    struct source_context *context = &collector->context;
+    const struct config *config = context->config;
+    const char *no_cgroups = config->collector.cgroup ? workloads_unavailable(config->path.cgroupfs)
+                                                      : "turned off with --no-collector.cgroup";
+
+    if (no_cgroups && filter->cgroups.count)
+        return fail(-EINVAL, "cannot filter by cgroup: %s", no_cgroups);
+
+    int error = load(collector, filter, !no_cgroups);
+
+    if (error)
+        return error;
+    context->batch.start_ns = clock_now_ns();
+    update_status(collector, context->batch.start_ns);
+    features_survey(&context->status, context->tracer,
+                    naming_sources(resolver_naming(context->resolver)), no_cgroups);
+    for (size_t i = 0; !error && i < ARRAY_SIZE(sources); i++)
+        error = sources[i]->attach(collector->states[i], context);
+    malloc_trim(0); /* loading took several copies of the kernel's types */
+    return error;
+}
+
+int collector_new(struct collector **collector, const struct config *config,
+                  const struct filter *filter)
+{
+    struct collector *new = *collector = xcalloc(1, sizeof(*new));
+
+    new->context.config = config;
+    new->context.filter = filter_without_ids(filter);
+    new->overhead.limit = config->overhead_limit;
+    new->online_cpus_fd = open("/sys/devices/system/cpu/online", O_RDONLY | O_CLOEXEC);
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+        new->states[i] = xcalloc(1, sources[i]->state_size);
+
+    int error = start(new, filter);
+
+    if (error)
+        collector_free(TAKE(*collector));
+    return error;
+}
+
+void collector_free(struct collector *collector)
+{
+    if (!collector)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+        if (sources[i]->close)
+            sources[i]->close(collector->states[i]);
+        free(collector->states[i]);
+    }
+    in_flight_free(&collector->in_flight);
+    ledger_free(&collector->ledger);
+    batch_free(&collector->context.batch);
+    timeline_free(&collector->context.timeline);
+    estimator_free(&collector->context.estimator);
+    resolver_free(collector->context.resolver);
+    tracer_free(collector->context.tracer);
+    close_indirect(&collector->online_cpus_fd);
+    free(collector);
+}
+
+static void drain(struct collector *collector)
+{
+    struct source_context *context = &collector->context;
+    const struct record *record;
+
+    if (collector->handed_out)
+        batch_clear(&context->batch);
+    collector->handed_out = false;
+    for (unsigned left = tracer_record_count(context->tracer);
+         left && (record = tracer_record(context->tracer)); left--) {
+        CALL_SOURCES(collector, take, record);
+        in_flight_take(&collector->in_flight, context, record);
+        tracer_drop_record(context->tracer);
+    }
+}
+
+void collector_poll(struct collector *collector)
+{
+    uint64_t now_ns = clock_now_ns(); /* before draining, in case we are paused ourselves */
+
+    resolver_poll(collector->context.resolver);
+    drain(collector);
+    in_flight_poll(&collector->in_flight, &collector->context);
+    CALL_SOURCES(collector, poll, now_ns);
+}
+
+const struct batch *collector_harvest(struct collector *collector, bool last)
+{
+    struct source_context *context = &collector->context;
+    struct batch *batch = &context->batch;
+    struct oldest_waits oldest = {0};
+
+    resolver_refresh(context->resolver, clock_now_ns());
+    drain(collector); /* makes room for the looks */
+    in_flight_look(&collector->in_flight, context);
+    if (last)
+        programs_detach(context->facts->programs, 0);
+
+    /* A wait is sampled before it is counted, so in this order no count lacks its sample. */
+    CALL_SOURCES(collector, count);
+    drain(collector);
+    batch->end_ns = clock_now_ns();
+    CALL_SOURCES(collector, finish, last);
+    in_flight_report(&collector->in_flight, context, &oldest);
+
+    estimator_settle(&context->estimator, &context->filter, batch);
+    ledger_settle(&collector->ledger,
+                  last ? &(struct oldest_waits){.harvest_ns = UINT64_MAX} : &oldest, batch);
+    timeline_prune(&context->timeline, &oldest);
+    map_free(&oldest.begins);
+    tracer_tidy(context->tracer, &collector->in_flight.slots, batch->end_ns);
+    update_status(collector, batch->end_ns);
+    collector->handed_out = true;
+    return batch;
+}
+
+const struct status *collector_status(const struct collector *collector)
+{
+    return &collector->context.status;
+}

@@ -1,0 +1,244 @@
+#include "exporter/sources/in_flight.h"
+
+#include "base/clock.h"
+
+#define LOOK_AFTER_NS (10 * NS_PER_MS)
+/* Each look costs a system call and up to two stack walks. */
+#define LOOKS_PER_POLL 16
+#define FIRST_LOOKS_PER_HARVEST 256
+#define FURTHER_LOOKS_PER_HARVEST 64
+#define WATCHED_PER_LOCK 4
+#define MOST_LISTED 256
+
+struct watched_wait {
+    struct wait wait; /* with its waiter, and no shares */
+    struct slot_copy copy;
+    uint64_t scanned_ns, looked_ns;
+    bool doubted, first_in_queue;
+};
+
+typedef VEC(struct watched_wait *) watched_list;
+
+#define WAIT_KEY(of) ((const uint64_t[]){(of)->lock, (of)->begin_ns, (of)->cpu})
+#define WAIT_KEY_SIZE (3 * sizeof(uint64_t))
+
+static int older_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct slot_copy *)a)->slot.begin_ns,
+                   ((const struct slot_copy *)b)->slot.begin_ns);
+}
+
+static int longest_unseen_first(const void *a, const void *b)
+{
+    const struct watched_wait *const *first = a, *const *second = b;
+
+    return COMPARE((*second)->doubted, (*first)->doubted)
+               ?: COMPARE((*first)->looked_ns, (*second)->looked_ns);
+}
+
+static void scan(struct in_flight *in_flight, const struct tracer *tracer)
+{
+    in_flight->scanned_ns = clock_now_ns();
+    tracer_scan_slots(tracer, &in_flight->slots);
+    vec_sort(&in_flight->slots, older_first);
+}
+
+static uint64_t age_ns(const struct in_flight *in_flight, const struct slot *slot)
+{
+    return in_flight->scanned_ns - MIN(slot->begin_ns, in_flight->scanned_ns);
+}
+
+/* How often this key came before. */
+static unsigned rank_of(struct map *ranks, const void *key, size_t size)
+{
+    return (*(unsigned *)map_put(ranks, key, size, sizeof(unsigned), NULL))++;
+}
+
+/* The newest first, since the harvests look after the rest. */
+void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
+{
+    CLEANUP(map_free) struct map locks = {0};
+
+    if (!context->config->collector.owner ||
+        LOAD(context->facts->control->slept_ns) + context->config->harvest_interval_ns <
+            clock_now_ns())
+        return;
+    scan(in_flight, context->tracer);
+    for (size_t i = in_flight->slots.count; i > 0 && locks.count < LOOKS_PER_POLL; i--) {
+        const struct slot_copy *copy = &in_flight->slots.at[i - 1];
+
+        if (age_ns(in_flight, &copy->slot) >= LOOK_AFTER_NS && copy->slot.flags & SLOT_SLEPT &&
+            rank_of(&locks, &copy->slot.lock, sizeof(copy->slot.lock)) == 0)
+            tracer_look(context->tracer, copy, false, false);
+    }
+}
+
+/* A slot is freed when two looks in a row doubt it, and is not shown in between. */
+static void look(const struct in_flight *in_flight, struct tracer *tracer,
+                 struct watched_wait *watched)
+{
+    bool doubted =
+        !tracer_look(tracer, &watched->copy, !watched->wait.waiter.stack, watched->first_in_queue);
+
+    if (doubted && watched->doubted)
+        tracer_abandon(tracer, &watched->copy);
+    watched->doubted = doubted;
+    watched->looked_ns = in_flight->scanned_ns;
+}
+
+static struct watched_wait *watch(struct in_flight *in_flight, struct resolver *resolver,
+                                  const struct slot_copy *copy)
+{
+    const struct slot *slot = &copy->slot;
+    bool added;
+    struct watched_wait *watched =
+        map_put(&in_flight->watched, WAIT_KEY(slot), WAIT_KEY_SIZE, sizeof(*watched), &added);
+    struct subject subject = {.lock = slot->lock, .begin_ns = slot->begin_ns, .cpu = slot->cpu};
+
+    if (added) {
+        watched->wait = resolver_wait(resolver, &subject, in_flight->scanned_ns);
+        watched->wait.waiter = resolver_party(
+            resolver, slot->flags & SLOT_INTERRUPT ? &INTERRUPT_TASK : &(struct task_info){0});
+    }
+    watched->copy = *copy;
+    watched->scanned_ns = in_flight->scanned_ns;
+    return watched;
+}
+
+/* The first look goes to the newest waits, so that no number of old stalls hides a new one. */
+void in_flight_look(struct in_flight *in_flight, struct source_context *context)
+{
+    CLEANUP(map_free) struct map queues = {0};
+    watched_list fresh = {0}, known = {0};
+
+    scan(in_flight, context->tracer);
+    vec_for_each(copy, &in_flight->slots) {
+        unsigned rank = rank_of(&queues, &copy->slot.lock, sizeof(copy->slot.lock));
+
+        if (age_ns(in_flight, &copy->slot) < LOOK_AFTER_NS || rank >= WATCHED_PER_LOCK)
+            continue;
+
+        struct watched_wait *watched = watch(in_flight, context->resolver, copy);
+        watched_list *list = watched->looked_ns ? &known : &fresh;
+
+        watched->first_in_queue = rank == 0;
+        *vec_push(list) = watched;
+    }
+    vec_sort(&known, longest_unseen_first);
+    for (size_t i = 0; i < MIN(fresh.count, FIRST_LOOKS_PER_HARVEST); i++)
+        look(in_flight, context->tracer, fresh.at[fresh.count - 1 - i]);
+    for (size_t i = 0; i < MIN(known.count, FURTHER_LOOKS_PER_HARVEST); i++)
+        look(in_flight, context->tracer, known.at[i]);
+    tracer_finish_looks(context->tracer);
+    vec_free(&fresh);
+    vec_free(&known);
+}
+
+/* The iterator reports a waiter a second time, with its stack. */
+void in_flight_take(struct in_flight *in_flight, struct source_context *context,
+                    const struct record *record)
+{
+    struct watched_wait *watched =
+        record->subject.type == RECORD_WAITING
+            ? map_find(&in_flight->watched, WAIT_KEY(&record->subject), WAIT_KEY_SIZE)
+            : NULL;
+
+    if (watched && !(watched->copy.slot.flags & SLOT_INTERRUPT)) {
+        party_release(&watched->wait.waiter);
+        watched->wait.waiter = resolver_sampled_party(context->resolver, record, STACK_FROM_CALLER);
+    }
+}
+
+static void list_wait(const struct in_flight *in_flight, struct source_context *context,
+                      struct wait wait, const struct slot *slot)
+{
+    const struct party *owner = timeline_present_owner(&context->timeline, wait.address);
+    struct share share = {owner ? *owner : (struct party){.workload = workload_unknown()},
+                          age_ns(in_flight, slot), .weight = 1};
+
+    wait.end_ns = in_flight->scanned_ns;
+    wait.wait_ns = share.ns;
+    wait.slept = slot->flags & SLOT_SLEPT;
+    wait.shares = &share;
+    wait.share_count = 1;
+    *vec_push(&context->batch.in_flight) = wait_copy(&wait);
+}
+
+/* Keeps the oldest of each sort of wait, and then the newest of all. */
+static void shorten(wait_vec *waits)
+{
+    CLEANUP(map_free) struct map sorts = {0};
+    AUTO_FREE bool *kept = xcalloc(waits->count, sizeof(*kept));
+    size_t room = MOST_LISTED;
+
+    for (size_t i = 0; i < waits->count && room > MOST_LISTED / 4; i++) {
+        const struct wait *wait = &waits->at[i];
+        uint64_t key[] = {(uintptr_t)wait->resource.name, wait->waiter.workload->tenant,
+                          (uintptr_t)wait->shares[0].owner.stack,
+                          wait->shares[0].owner.workload->tenant};
+
+        room -= kept[i] = rank_of(&sorts, key, sizeof(key)) == 0;
+    }
+    for (size_t i = waits->count; i > 0 && room; i--) {
+        room -= !kept[i - 1];
+        kept[i - 1] = true;
+    }
+    vec_keep(wait, waits, kept[wait - waits->at] || (wait_release(wait), false));
+}
+
+static void add_to_queue(struct batch *batch, const struct resource *resource, uint64_t wait_ns)
+{
+    struct resource_queue *found = NULL;
+
+    vec_for_each(queue, &batch->queues)
+        if (resource_equals(&queue->resource, resource))
+            found = queue;
+    if (!found)
+        (found = vec_push(&batch->queues))->resource = *resource;
+    found->waiters++;
+    found->oldest_ns = MAX(found->oldest_ns, wait_ns);
+}
+
+static void forget(struct in_flight *in_flight, struct watched_wait *watched)
+{
+    wait_release(&watched->wait);
+    map_remove(&in_flight->watched, watched);
+}
+
+void in_flight_report(struct in_flight *in_flight, struct source_context *context,
+                      struct oldest_waits *oldest)
+{
+    oldest->harvest_ns = in_flight->scanned_ns;
+    vec_for_each(copy, &in_flight->slots) {
+        const struct slot *slot = &copy->slot;
+        const struct watched_wait *watched =
+            map_find(&in_flight->watched, WAIT_KEY(slot), WAIT_KEY_SIZE);
+        struct wait wait = watched ? watched->wait : (struct wait){0};
+        bool first;
+        uint64_t *begin_ns =
+            map_put(&oldest->begins, &slot->lock, sizeof(slot->lock), sizeof(*begin_ns), &first);
+
+        if (first)
+            *begin_ns = slot->begin_ns;
+        wait.resource = resolver_lock(context->resolver, slot->class_id);
+        wait.waiter.workload = resolver_workload(context->resolver, slot->cgroup);
+        /* Only the waits that were looked at have a stack to filter by. */
+        if ((watched && watched->doubted) || !filter_passes_wait(&context->filter, &wait))
+            continue;
+        add_to_queue(&context->batch, &wait.resource, age_ns(in_flight, slot));
+        if (watched && watched->looked_ns)
+            list_wait(in_flight, context, wait, slot);
+    }
+    shorten(&context->batch.in_flight);
+    map_for_each(struct watched_wait, watched, &in_flight->watched)
+        if (watched->scanned_ns != in_flight->scanned_ns)
+            forget(in_flight, watched);
+}
+
+void in_flight_free(struct in_flight *in_flight)
+{
+    map_for_each(struct watched_wait, watched, &in_flight->watched)
+        forget(in_flight, watched);
+    map_free(&in_flight->watched);
+    vec_free(&in_flight->slots);
+}

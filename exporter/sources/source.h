@@ -1,0 +1,42 @@
+/* A source is a folder of programs in bpf/, and the adapter that turns what they find into a batch.
+ * Nothing after the adapter knows which program made a wait. The harvest thread only. */
+#pragma once
+
+#include "exporter/collection/estimator.h"
+#include "exporter/collection/resolver.h"
+#include "exporter/collection/status.h"
+#include "exporter/collection/timeline.h"
+
+/* What all sources work with. It outlives them. */
+struct source_context {
+    const struct config *config;
+    struct filter filter; /* what the kernel side cannot filter by; its lists are borrowed */
+    struct tracer *tracer;
+    const struct tracer_facts *facts; /* the tracer's */
+    struct resolver *resolver;        /* from `attach` on */
+    struct estimator estimator;
+    struct timeline timeline;
+    struct status status;
+    struct batch batch;
+};
+
+/* In the order of calling. `state` starts as `state_size` zero bytes. Any but the first two may be
+ * NULL. Those that return an errno have logged the cause and the cure, and stop the exporter. */
+struct source {
+    size_t state_size;
+    /* Asks the tracer for the programs that this kernel and the flags call for. */
+    int (*probe)(void *state, struct source_context *context);
+    /* Attaches those that the kernel took, and sets the source's features in the status. */
+    int (*attach)(void *state, struct source_context *context);
+    /* Is given every record of the ring, and ignores the types that are not its own. */
+    void (*take)(void *state, struct source_context *context, const struct record *record);
+    /* Every COLLECTOR_POLL_NS, after the records that were written before `now_ns`. */
+    void (*poll)(void *state, struct source_context *context, uint64_t now_ns);
+    /* At a harvest, before the last records: gives exact totals to the batch and the estimator. */
+    void (*count)(void *state, struct source_context *context);
+    /* After them: completes what it has put in the batch. The last harvest holds nothing back. */
+    void (*finish)(void *state, struct source_context *context, bool last);
+    void (*close)(void *state);
+};
+
+extern const struct source lock_source, section_source;

@@ -1,0 +1,101 @@
+/* The slots of the waits in flight, and the instances that they have joined. */
+#include "exporter/tracing/state.h"
+
+#include <bpf/bpf.h>
+#include <unistd.h>
+
+static struct slot *slot_at(const struct tracer *tracer, uint32_t index, bool spinning)
+{
+    return spinning ? &tracer->facts.cpus[index / CONTEXTS].spins[index % CONTEXTS]
+                    : &tracer->slots[index];
+}
+
+static bool is_same_wait(const struct slot *slot, const struct slot *earlier)
+{
+    return LOAD(slot->lock) == earlier->lock && LOAD(slot->begin_ns) == earlier->begin_ns;
+}
+
+static void copy_slot(const struct tracer *tracer, slot_list *slots, uint32_t index, bool spinning)
+{
+    const struct slot *slot = slot_at(tracer, index, spinning);
+
+    if (!LOAD(slot->lock))
+        return;
+
+    struct slot_copy copy = {*slot, index, spinning};
+
+    /* The loads around the copy pair with set_slot_lock. */
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (copy.slot.lock && is_same_wait(slot, &copy.slot))
+        *vec_push(slots) = copy;
+}
+
+void tracer_scan_slots(const struct tracer *tracer, slot_list *slots)
+{
+    const struct table_sizes *sizes = &tracer->facts.sizes;
+
+    slots->count = 0;
+    for (uint32_t index = 0; index < sizes->cpus * CONTEXTS; index++)
+        copy_slot(tracer, slots, index, true);
+    for (uint32_t index = 0; index < sizes->buckets * BUCKET_WAYS; index++)
+        if (LOAD(tracer->claims[index / BUCKET_WAYS].claims[index % BUCKET_WAYS]))
+            copy_slot(tracer, slots, index, false);
+}
+
+bool tracer_look(struct tracer *tracer, const struct slot_copy *copy, bool waiter, bool owner_again)
+{
+    struct look_request request = {copy->slot, waiter, owner_again};
+    const struct slot *slot = slot_at(tracer, copy->index, copy->spinning);
+    int result = programs_run(&tracer->programs, "klock_look", &request, sizeof(request));
+
+    /* If the wait has ended, the look may have seen its task doing something else. */
+    return result != 0 && is_same_wait(slot, &copy->slot);
+}
+
+void tracer_finish_looks(struct tracer *tracer)
+{
+    if (tracer->facts.control->stack_request_count && tracer->facts.iterator) {
+        AUTO_CLOSE int fd = bpf_iter_create(tracer->iterator_fd);
+        char nothing;
+
+        while (read(fd, &nothing, 1) > 0)
+            continue;
+    }
+    tracer->facts.control->stack_request_count = 0;
+}
+
+void tracer_abandon(struct tracer *tracer, const struct slot_copy *copy)
+{
+    struct slot *slot = slot_at(tracer, copy->index, copy->spinning);
+
+    if (!is_same_wait(slot, &copy->slot) || !REPLACE(slot->lock, copy->slot.lock, 0))
+        return;
+    if (!copy->spinning)
+        STORE(tracer->claims[copy->index / BUCKET_WAYS].claims[copy->index % BUCKET_WAYS], 0);
+    tracer->abandoned++;
+}
+
+/* An instance that claims waiters at two harvests, unchanged and with no slot at either, has none.
+ */
+static void tidy_instances(struct tracer *tracer, const slot_list *slots)
+{
+    bool joined[INSTANCE_COUNT + 1] = {false};
+
+    vec_for_each(copy, slots)
+        joined[MIN(copy->slot.instance, INSTANCE_COUNT)] = true;
+    for (unsigned i = 0; i < INSTANCE_COUNT; i++) {
+        struct instance *instance = &tracer->instances[i];
+        __u64 word = LOAD(instance->word);
+        __u64 state = word & WAITER_MASK && !joined[i + 1] ? word ^ LOAD(instance->hold_ns) : 0;
+
+        if (state && state == tracer->orphan_states[i])
+            REPLACE(instance->word, word, word & ~WAITER_MASK);
+        tracer->orphan_states[i] = state;
+    }
+}
+
+void tracer_tidy(struct tracer *tracer, const slot_list *slots, uint64_t now_ns)
+{
+    tidy_entries(tracer, slots, now_ns);
+    tidy_instances(tracer, slots);
+}
