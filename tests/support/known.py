@@ -1,5 +1,10 @@
 """What the known waits of tests/workloads/known.c look like from the exporter."""
 
+import re
+from collections import Counter
+from typing import Any
+from urllib.parse import urlencode
+
 import pytest
 
 from .exporter import Exporter
@@ -10,8 +15,8 @@ from .waiting import wait_for
 
 # --lock: a function in the owner's stack, whether it is asleep or releasing. For a memfd it
 # is shmem_file_write_iter, or generic_file_write_iter on Linux 6.1.
-OWNER = {"mutex": "ksys_read", "rwsem": "_file_write_iter", "reader": "iterate_dir",
-         "pipe": "pipe_write", "pipe-fcntl": "pipe_write"}
+OWNER = {"mutex": "ksys_read", "rwsem": "_file_write_iter", "truncate": "_file_write_iter",
+         "reader": "iterate_dir", "pipe": "pipe_write", "pipe-fcntl": "pipe_write"}
 
 
 def hides_owners(node: Node) -> bool:
@@ -27,7 +32,7 @@ def owner_pattern(node: Node, kind: str) -> str:
 def lock_type(node: Node, kind: str) -> str:
     if node.realtime:  # a writer behind a writer waits for the rt_mutex inside the rwsem
         return "rt_rwlock" if kind == "reader" else "rt_mutex"
-    return "rwsem" if kind in ("rwsem", "reader") else "mutex"
+    return "rwsem" if kind in ("rwsem", "truncate", "reader") else "mutex"
 
 
 def earn_the_hook(node: Node, exporter: Exporter) -> None:
@@ -46,6 +51,34 @@ def top_lock(change: Scrape, **selection: str) -> dict[str, str]:
     samples = change.samples("klock_lock_wait_seconds_total", **selection)
     assert any(sample.value for sample in samples), f"no waiting on {selection}"
     return max(samples, key=lambda sample: sample.value).labels
+
+
+def contention(exporter: Exporter, **parameters: object) -> Any:
+    """The answer of /api/v1/contention, with every row."""
+    return exporter.get(f"/api/v1/contention?{urlencode({'limit': 1000, **parameters})}").json()
+
+
+def seconds_in(answer: Any, pattern: str) -> float:
+    """The total of the rows, by owner or by stack, whose frames match a regular expression."""
+    return sum(row["total_seconds"] for row in answer["rows"]
+               if re.search(pattern, ";".join(row.get("frames") or [])))
+
+
+def seconds_by_name(answer: Any) -> Counter[str]:
+    seconds: Counter[str] = Counter()
+    for row in answer["rows"]:
+        seconds[row["name"]] += row["total_seconds"]
+    return seconds
+
+
+def owner_threads(exporter: Exporter, lock: str, tasks: list[Any]) -> tuple[float, float, float]:
+    """Splits a workload's waiting by who is blamed: its own tasks, other threads, and nobody."""
+    tids = {task["tid"] for task in tasks}
+    answer = contention(exporter, by="owner_thread", lock=lock, tid=",".join(map(str, tids)))
+    named = [row for row in answer["rows"] if row["name"] != "unknown"]
+    own = sum(row["total_seconds"] for row in named if row["tid"] in tids)
+    others = sum(row["total_seconds"] for row in named if row["tid"] not in tids)
+    return own, others, answer["total_seconds"] - own - others
 
 
 def check_a_known_wait(node: Node, exporter: Exporter, **options: object) -> Scrape:

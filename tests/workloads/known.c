@@ -94,6 +94,11 @@ static void call_fchmod(void *argument)
     CHECK(fchmod(((struct target *)argument)->fd, 0700));
 }
 
+static void call_ftruncate(void *argument)
+{
+    CHECK(ftruncate(((struct target *)argument)->fd, BUFFER_BYTES));
+}
+
 static void call_ioctl(void *argument)
 {
     int queued;
@@ -114,6 +119,7 @@ static const struct kind {
 } kinds[] = {
     {"mutex", open_file, stalled_read, call_lseek},           /* file.f_pos_lock */
     {"rwsem", open_file, stalled_pwrite, call_fchmod},        /* inode.i_rwsem, behind a writer */
+    {"truncate", open_file, stalled_pwrite, call_ftruncate},  /* the same, from another caller */
     {"reader", open_directory, stalled_listing, call_fchmod}, /* inode.i_rwsem, behind a reader */
     {"pipe", open_pipe, stalled_write, call_ioctl},           /* pipe_inode_info.mutex */
     {"pipe-fcntl", open_pipe, stalled_write, call_fcntl},     /* the same, from another caller */
@@ -124,7 +130,7 @@ static const struct kind *find_kind(const char *name)
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
         if (strcmp(kinds[i].name, name) == 0)
             return &kinds[i];
-    die("--lock takes mutex, rwsem, reader, pipe or pipe-fcntl, not %s", name);
+    die("--lock takes mutex, rwsem, truncate, reader, pipe or pipe-fcntl, not %s", name);
 }
 
 static struct actor *start_owner(void (*hold)(void *), struct target *target)
@@ -205,7 +211,7 @@ static void print_result(const struct actor *owner, struct actor **waiters, size
 }
 
 /*
- * --lock=mutex|rwsem|reader|pipe|pipe-fcntl --rounds=1 --ms=50 --waiters=1
+ * --lock=mutex|rwsem|truncate|reader|pipe|pipe-fcntl --rounds=1 --ms=50 --waiters=1
  * --hold                  print a line once all are waiting, then hold until standard input closes
  * --threads               waiters are threads of the owner's process
  * --owner-comm= --waiter-comm= --owner-cgroup=DIRECTORY --waiter-cgroup=DIRECTORY --waiter-cpu=

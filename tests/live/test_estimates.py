@@ -1,0 +1,55 @@
+"""With samples lost or scarce, a breakdown still agrees with the waiters' own clocks."""
+
+import re
+import signal
+
+import pytest
+from pytest import approx
+
+from support.known import OWNER, contention, seconds_by_name, seconds_in
+
+LOCK = {"lock": "inode.i_rwsem"}
+CALLERS = "klock_caller_wait_seconds_total"
+
+
+def test_lost_samples_are_unknown_and_not_charged_to_the_next_caller(node, start_exporter):
+    exporter = start_exporter("--bpf.ring-size=1024")
+    node.workload("known", lock="rwsem", rounds=5, ms=20)
+    with exporter.measure() as change:
+        exporter.signal(signal.SIGSTOP)
+        try:
+            first = node.workload("known", lock="rwsem", rounds=80, waiters=30, ms=20)["waits"]
+        finally:
+            exporter.signal(signal.SIGCONT)
+        exporter.settle()
+        # More waits in a second than the budget has stacks for.
+        second = node.workload("known", lock="truncate", rounds=60, waiters=100, ms=1)["waits"]
+
+    assert change.value("klock_dropped_total", reason="ring_full") > len(first) / 2
+    callers = change.by("caller", CALLERS, **LOCK)
+    truncating = change.total(CALLERS, caller=re.compile("truncate"), **LOCK)
+    assert truncating == approx(sum(second), rel=0.2), callers
+    assert callers.get("unknown", 0) > sum(first) / 2, callers
+    assert sum(callers.values()) - truncating == approx(sum(first), rel=0.2), callers
+    warnings = contention(exporter, by="caller", **LOCK)["warnings"]
+    assert any(re.search(r"\blost\b", warning) for warning in warnings), warnings
+
+
+@pytest.mark.parametrize("rate", [20, 50])
+def test_on_a_small_budget_breakdowns_add_up_to_the_exact_total(node, start_exporter, rate):
+    exporter = start_exporter(f"--stacks.rate={rate}")
+    waits = node.workload("known", lock="rwsem", rounds=150, waiters=20, ms=20)["waits"]
+    exporter.settle()
+    locks, callers, owners = (contention(exporter, by=by, **LOCK)
+                              for by in ("lock", "caller", "owner"))
+
+    exact = locks["total_seconds"]
+    assert exact == approx(sum(waits), rel=0.05)
+    for answer in (callers, owners):
+        total = seconds_by_name(answer).total()
+        assert 0.99 * exact <= total <= exact * (1 + 1e-6), seconds_by_name(answer)
+        assert answer["total_seconds"] == approx(total)
+    assert seconds_by_name(callers)["chmod_common"] >= 0.9 * exact, seconds_by_name(callers)
+    assert seconds_in(owners, OWNER["rwsem"]) > 0, seconds_by_name(owners)
+    assert [row["error_seconds"] for row in locks["rows"]] == [0]
+    assert all(row["error_seconds"] >= 0 for row in callers["rows"] + owners["rows"])
