@@ -8,3 +8,10 @@ add_executable(klock_workload ${sources})
 target_compile_definitions(klock_workload PRIVATE _GNU_SOURCE)
 target_compile_options(klock_workload PRIVATE -Wall -Wextra)
 target_link_libraries(klock_workload PRIVATE pthread)
+
+# For LD_PRELOAD. It is built with the workloads, and lies beside them.
+add_library(klock_refuse MODULE preload/refuse.c)
+target_compile_definitions(klock_refuse PRIVATE _GNU_SOURCE)
+target_compile_options(klock_refuse PRIVATE -Wall -Wextra)
+target_link_libraries(klock_refuse PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(klock_workload klock_refuse)

@@ -1,0 +1,53 @@
+/*
+ * With this library in LD_PRELOAD, the kernel seems to refuse the BPF programs that KLOCK_REFUSE
+ * names, with commas between them. Each refusal is noted on standard error.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/bpf.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define MAX_ARGUMENTS 6
+
+static bool is_refused(const char *program)
+{
+    const char *names = getenv("KLOCK_REFUSE");
+
+    while (names && *names) {
+        size_t length = strcspn(names, ",");
+
+        if (length == strlen(program) && strncmp(names, program, length) == 0)
+            return true;
+        names += length + (names[length] == ',');
+    }
+    return false;
+}
+
+/* libc has no wrapper for bpf(), so libbpf comes through here. */
+long syscall(long number, ...)
+{
+    long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+    long words[MAX_ARGUMENTS];
+    va_list arguments;
+
+    va_start(arguments, number);
+    for (int i = 0; i < MAX_ARGUMENTS; i++)
+        words[i] = va_arg(arguments, long);
+    va_end(arguments);
+
+    if (number == SYS_bpf && (int)words[0] == BPF_PROG_LOAD) {
+        const char *program = ((const union bpf_attr *)words[1])->prog_name;
+
+        if (is_refused(program)) {
+            fprintf(stderr, "klock_refuse: %s\n", program);
+            errno = EINVAL;
+            return -1;
+        }
+    }
+    return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
