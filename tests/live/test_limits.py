@@ -1,5 +1,6 @@
 """Under overload, the cost stays bounded, and totals are right or the loss is counted."""
 
+import re
 import signal
 import time
 
@@ -42,7 +43,10 @@ def test_with_hundreds_queued_walks_keep_to_their_budget_and_counts_are_exact(no
     assert change.total("klock_wait_seconds_sum", **lock) == approx(sum(waits), rel=0.02)
     # All the budgets together, each of which may have saved up for less than a second.
     assert 0 < change.total("klock_stack_walks_total") <= 3.65 * rate * (seconds + 1)
-    assert change.total("klock_caller_wait_seconds_total", **lock) == approx(sum(waits), rel=0.25)
+    seeking = change.total("klock_caller_wait_seconds_total", caller=re.compile("lseek|fdget_pos"),
+                           **lock)
+    assert seeking == approx(sum(waits), rel=0.25), change.by(
+        "caller", "klock_caller_wait_seconds_total", **lock)
 
 
 def test_detail_is_shed_past_the_overhead_limit_and_comes_back(node, start_exporter):
@@ -72,15 +76,23 @@ def test_tiny_maps_lose_nothing_uncounted_and_recover(node, start_exporter, cgro
     lost = change.value("klock_dropped_total", reason="waiters_full")
     assert 0 < long_mutex_waits(change) < len(waits) <= long_mutex_waits(change) + lost
 
+    # More cgroups than there is room for. Those without an entry count under an ancestor.
     with exporter.measure() as change:
-        for number in range(20):
-            node.workload("known", ms=5, waiter_cgroup=cgroup.child(str(number)).directory)
+        waits = node.workload("brief-cgroups", under=cgroup.directory, count=20, ms=20)["seconds"]
+    in_cgroups = change.total("klock_cgroup_wait_seconds_total",
+                              cgroup=re.compile(f"^(/|other|unknown)$|^{cgroup.path}"))
+    assert change.value("klock_dropped_total", reason="cgroups_full") > 0
+    assert in_cgroups >= 0.9 * waits, change.by("cgroup", "klock_cgroup_wait_seconds_total")
+
+    with start_exporter() as roomy, roomy.measure() as expected, exporter.measure() as change:
         for kind in STORMS:
             node.workload("storm", kind=kind, seconds=0.2)
     assert change.value("klock_dropped_total", reason="ring_full") > 0
-    waited = change.total("klock_contentions_total")
-    assert change.total("klock_wait_seconds_count") == waited > 1000
-    assert change.total("klock_cgroup_contentions_total") == approx(waited, rel=0.01)
+    waited = expected.total("klock_contentions_total")
+    lost = change.value("klock_dropped_total", reason="waiters_full")
+    assert waited > 1000
+    for counts in ("klock_wait_seconds_count", "klock_cgroup_contentions_total"):
+        assert change.total(counts) + lost == approx(waited, rel=0.05), counts
 
     def has_room_again():
         """Until entries come free, a wait counts under `other`, and as a loss."""
@@ -102,6 +114,7 @@ def test_ten_thousand_waiting_threads_are_counted(node, exporter):
             waits = stall.result()["waits"]
 
     lost = change.value("klock_dropped_total", reason="waiters_full")
+    assert lost < 1000  # the default table has room, but for a few buckets that fill up
     assert 10_000 - lost <= during.total("klock_waiters", type="mutex") <= 10_010
     assert 10_000 - lost <= long_mutex_waits(change) <= 10_010
     assert change.total("klock_contention_seconds_total", type="mutex") == approx(

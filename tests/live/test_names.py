@@ -71,9 +71,13 @@ def test_an_incident_puts_its_lock_on_top(node, exporter, cgroup, incident, lock
     # An emulated CPU that the host sets aside holds up every spinner queued behind it, for seconds.
     rivals = {"type": re.compile("mutex|rwsem|semaphore")} if node.is_guest else {}
 
+    def explained(change):
+        """Of all the waiting, so that time with no owner counts against it."""
+        return change.blamed_on(owner, lock=lock) > change.total(SECONDS, lock=lock) / 2
+
     def enough(change):
         return (change.total(WAITS, lock=lock) >= 3 and change.total(SECONDS, **rivals) > 0.4
-                and change.blamed_on(owner, lock=lock))
+                and explained(change))
 
     with node.start_workload(incident, hold=True, **options) as workload:
         workload.read_json()
@@ -81,9 +85,7 @@ def test_an_incident_puts_its_lock_on_top(node, exporter, cgroup, incident, lock
         workload.result()
 
     assert next(iter(change.by("lock", SECONDS, **rivals))) == lock
-    known = {frames: seconds for frames, seconds in change.blame(lock=lock).items()
-             if frames not in ("unknown", "other")}
-    assert change.blamed_on(owner, lock=lock) >= sum(known.values()) / 2, known
+    assert explained(change), change.blame(lock=lock)
 
 
 @pytest.mark.guests("6.1", "6.12")

@@ -7,7 +7,8 @@ import pytest
 from pytest import approx
 
 from support.exporter import run_confined
-from support.known import OWNER, earn_the_hook, hides_owners, lock_type, owner_pattern, top_lock
+from support.known import (OWNER, earn_the_hook, hides_owners, lock_type, owner_pattern,
+                           owner_threads, top_lock)
 from support.mixed import run_mixed
 from support.paths import CACHE
 from support.scrape import bucketed
@@ -34,8 +35,11 @@ def test_a_convoy_is_blamed_on_the_owner_that_caused_it(node, shared_exporter, k
     lock = top_lock(change, type=lock_type(node, kind))
     blamed = change.blamed_on(owner_pattern(node, kind), **lock)
     assert 0.95 * 5 * 0.2 <= blamed <= sum(waits), change.blame(**lock)
-    assert change.total("klock_owner_wait_seconds_sum", **lock) == approx(
-        change.total("klock_wait_seconds_sum", **lock), rel=0.02)
+    # One observation is one hold, however many waited behind it.
+    stacks = {stack for stack in change.by("owner_stack", "klock_owner_wait_seconds_sum", **lock)
+              if re.search(owner_pattern(node, kind), change.frames(stack))}
+    holds = change.buckets("klock_owner_wait_seconds", owner_stack=stacks, **lock)
+    assert sum(count for bound, count in holds.items() if bound > 0.19) == 5, holds
 
 
 @pytest.mark.guests
@@ -137,16 +141,18 @@ def test_the_owner_of_a_long_spinlock_hold_is_blamed(node, shared_exporter):
 
 
 @pytest.mark.guests
-def test_in_a_storm_owner_sums_match_wait_sums_and_no_wait_is_a_phantom(node, shared_exporter):
-    with shared_exporter(HOOK_ON).measure() as change:
+def test_in_a_storm_only_its_threads_are_blamed_and_no_wait_is_a_phantom(node, shared_exporter):
+    exporter = shared_exporter(HOOK_ON)
+    with exporter.measure() as change:
         truth = node.workload("storm", kind="lseek", seconds=2)
 
     lock = top_lock(change, type=lock_type(node, "mutex"))
     assert change.total("klock_wait_seconds_count", **lock) > 100
-    assert change.total("klock_owner_wait_seconds_sum", **lock) == approx(
-        change.total("klock_wait_seconds_sum", **lock), rel=0.1)
-    assert change.blamed_on("ksys_read|lseek|^unknown$|^other$", **lock) == approx(
-        change.total("klock_owner_wait_seconds_sum", **lock), rel=0.02), change.blame(**lock)
+    own, others, nobody = owner_threads(exporter, lock["lock"], truth["tasks"])
+    assert others == 0 and own > nobody
+    right = change.blamed_on("ksys_read|lseek", **lock)
+    wrong = change.blamed_on("^(?!unknown$|other$)", **lock) - right
+    assert wrong <= 0.02 * right, change.blame(**lock)
     seen = change.buckets("klock_wait_seconds", **lock)
     [slowest] = bucketed([truth["slowest_call_seconds"]], seen)
     assert not any(count for bound, count in seen.items() if bound > slowest), (truth, seen)
