@@ -32,8 +32,7 @@ INCIDENTS = [
 
 @pytest.fixture
 def exporter(shared_exporter):
-    """These incidents in miniature are mostly too brief to earn the release hook."""
-    return shared_exporter(*EVERY_NAME, "--owner.release-hook=on")
+    return shared_exporter(*EVERY_NAME)
 
 
 def watch(exporter, enough, what):

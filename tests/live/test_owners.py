@@ -7,51 +7,28 @@ import pytest
 from pytest import approx
 
 from support.exporter import run_confined
-from support.known import (OWNER, earn_the_hook, hides_owners, lock_type, owner_pattern,
-                           owner_threads, top_lock)
-from support.mixed import run_mixed
+from support.known import OWNER, lock_type, owner_threads, top_lock
 from support.paths import CACHE
 from support.scrape import bucketed
 from support.tools import need, run
 
-HOOK_ON = "--owner.release-hook=on"
 EVERY_WAIT = ("--stacks.threshold=0", "--stacks.rate=0", "--bpf.ring-size=262144")
-
-
-def need_releases(exporter):
-    scrape = exporter.scrape()
-    if not (scrape.feature("owner_release_tracepoint") or scrape.feature("owner_wake_hook")):
-        assert not exporter.node.is_guest or hides_owners(exporter.node), "its hook is missing"
-        pytest.skip("this kernel reports no releases")
 
 
 @pytest.mark.guests
 @pytest.mark.parametrize("kind", ["mutex", "rwsem"])
 def test_a_convoy_is_blamed_on_the_owner_that_caused_it(node, shared_exporter, kind):
-    earn_the_hook(node, shared_exporter())
     with shared_exporter().measure() as change:
         waits = node.workload("known", lock=kind, waiters=4, rounds=5, ms=50)["waits"]
 
     lock = top_lock(change, type=lock_type(node, kind))
-    blamed = change.blamed_on(owner_pattern(node, kind), **lock)
+    blamed = change.blamed_on(OWNER[kind], **lock)
     assert 0.95 * 5 * 0.2 <= blamed <= sum(waits), change.blame(**lock)
     # One observation is one hold, however many waited behind it.
     stacks = {stack for stack in change.by("owner_stack", "klock_owner_wait_seconds_sum", **lock)
-              if re.search(owner_pattern(node, kind), change.frames(stack))}
+              if re.search(OWNER[kind], change.frames(stack))}
     holds = change.buckets("klock_owner_wait_seconds", owner_stack=stacks, **lock)
     assert sum(count for bound, count in holds.items() if bound > 0.19) == 5, holds
-
-
-@pytest.mark.guests
-def test_the_hook_is_off_when_quiet_yet_a_first_hold_by_a_reader_is_blamed(node, shared_exporter):
-    exporter = shared_exporter()
-    need_releases(exporter)
-    exporter.wait_for(lambda scrape: not scrape.feature("owner_hook_attached"),
-                      "the release hook to detach", timeout=120)
-    with exporter.measure() as change:
-        [wait] = node.workload("known", lock="reader", ms=1000)["waits"]
-
-    assert change.blamed_on("iterate_dir") == approx(wait, rel=0.05), change.blame()
 
 
 @pytest.mark.guests
@@ -77,9 +54,7 @@ def test_a_lock_that_is_never_released_shows_its_owner(node, shared_exporter, st
 
 @pytest.mark.guests
 def test_each_owner_in_a_hand_over_gets_its_own_share(node, shared_exporter):
-    if hides_owners(node):
-        pytest.skip("this kernel shows no owners")
-    with shared_exporter(HOOK_ON).measure() as change:
+    with shared_exporter().measure() as change:
         truth = node.workload("hand-over", rounds=8, first_ms=30, second_ms=60)
 
     lock = top_lock(change, type=lock_type(node, "mutex"))
@@ -92,8 +67,7 @@ def test_each_owner_in_a_hand_over_gets_its_own_share(node, shared_exporter):
 @pytest.mark.parametrize("workload, options", [("known", {"lock": "reader"}), ("stale-reader", {})],
                          ids=["alone", "after-another-has-left"])
 def test_the_reader_that_holds_an_rwsem_is_blamed(node, shared_exporter, workload, options):
-    exporter = shared_exporter(HOOK_ON)
-    need_releases(exporter)
+    exporter = shared_exporter()
     with exporter.measure() as change:
         waits = node.workload(workload, rounds=8, ms=50, **options)["waits"]
 
@@ -103,8 +77,7 @@ def test_the_reader_that_holds_an_rwsem_is_blamed(node, shared_exporter, workloa
 
 
 def test_readers_that_wake_up_one_by_one_leave_no_gap(node, shared_exporter):
-    exporter = shared_exporter(HOOK_ON)
-    need_releases(exporter)
+    exporter = shared_exporter()
     with exporter.measure() as change:
         [wait] = node.workload("late-reader", ms=300)["waits"]
 
@@ -115,8 +88,7 @@ def test_readers_that_wake_up_one_by_one_leave_no_gap(node, shared_exporter):
 
 @pytest.mark.guests("6.12")
 def test_a_running_owner_is_blamed(node, shared_exporter):
-    exporter = shared_exporter(HOOK_ON)
-    need_releases(exporter)
+    exporter = shared_exporter()
     with exporter.measure() as change:
         waits = node.workload("running-owner", rounds=4, mib=64 if node.is_guest else 256)["waits"]
 
@@ -126,8 +98,8 @@ def test_a_running_owner_is_blamed(node, shared_exporter):
     assert change.blamed_on("munmap", **lock) > 0.9 * min(waited, sum(waits)), change.blame(**lock)
 
 
-def test_the_owner_of_a_long_spinlock_hold_is_blamed(node, shared_exporter):
-    exporter = shared_exporter(HOOK_ON)
+def test_the_owner_of_a_long_spinlock_hold_is_blamed_on_request(node, start_exporter):
+    exporter = start_exporter("--owner.release-hook=on")
     scrape = exporter.scrape()
     if node.version < (7, 3) or not scrape.samples("klock_kernel_info", spinlocks="all"):
         pytest.skip("this kernel does not report the release of a spinlock with one waiter")
@@ -142,7 +114,7 @@ def test_the_owner_of_a_long_spinlock_hold_is_blamed(node, shared_exporter):
 
 @pytest.mark.guests
 def test_in_a_storm_only_its_threads_are_blamed_and_no_wait_is_a_phantom(node, shared_exporter):
-    exporter = shared_exporter(HOOK_ON)
+    exporter = shared_exporter()
     with exporter.measure() as change:
         truth = node.workload("storm", kind="lseek", seconds=2)
 
@@ -165,16 +137,6 @@ def test_without_the_hook_a_reader_is_unknown_rather_than_guessed(node, start_ex
 
     lock = top_lock(change, type=lock_type(node, "reader"))
     assert change.blamed_on("^unknown$", **lock) == approx(sum(waits), rel=0.05), change.blame()
-
-
-def test_most_sleeping_in_the_mixed_workload_has_an_owner(node, start_exporter):
-    exporter = start_exporter(HOOK_ON)
-    need_releases(exporter)
-    with exporter.measure() as change:
-        run_mixed(node)
-
-    slept = change.by("owner", "klock_slept_seconds_total")
-    assert slept["known"] >= 0.9 * sum(slept.values()), slept
 
 
 def test_callers_in_a_storm_get_their_true_shares(node, start_exporter):

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from support import build
-from support.known import earn_the_hook, lock_type, owner_pattern, top_lock
+from support.known import OWNER, lock_type, top_lock
 from support.scrape import bucketed
 from support.tools import need
 from support.waiting import wait_for
@@ -19,7 +19,6 @@ LONG = 2**-6
 @pytest.mark.guests
 @pytest.mark.parametrize("kind", ["mutex", "rwsem"])
 def test_known_waits_land_in_their_buckets_and_blame_their_owner(node, shared_exporter, kind):
-    earn_the_hook(node, shared_exporter())
     with shared_exporter().measure() as change:
         waits = node.workload("known", lock=kind, rounds=40, ms=50)["waits"]
 
@@ -30,7 +29,7 @@ def test_known_waits_land_in_their_buckets_and_blame_their_owner(node, shared_ex
     assert long_buckets == approx({bound: expected[bound] for bound in long_buckets}, abs=1)
     assert sum(long_buckets.values()) == approx(40, abs=1)
     assert change.total("klock_wait_seconds_sum", **lock) == approx(sum(waits), rel=0.02)
-    blamed = change.blamed_on(owner_pattern(node, kind), **lock)
+    blamed = change.blamed_on(OWNER[kind], **lock)
     assert blamed == approx(sum(waits), rel=0.05), change.blame()
 
     for total, histogram in [("contentions", "count"), ("wait_seconds", "sum")]:
@@ -76,7 +75,8 @@ def test_a_killed_waiter_counts_as_aborted_and_leaves_nothing_behind(node, share
     assert change.total("klock_aborted_waits_total", **lock) == 1
     assert change.value("klock_long_waits_total", type=lock["type"], over="0.1") == 2
     assert change.total("klock_wait_seconds_sum", mode="read", **lock) == approx(waits[1], rel=0.1)
-    assert change.total("klock_owner_wait_seconds_sum", **lock) == approx(sum(waits), rel=0.05)
+    # The killed reader left before the release that shows its owner.
+    assert 0.9 * waits[0] <= change.blamed_on(OWNER["reader"], **lock) <= sum(waits), change.blame()
     exporter.wait_for(lambda scrape: scrape.total("klock_waiters", **lock) == 0, "no waiters", 5)
 
 

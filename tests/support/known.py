@@ -8,10 +8,8 @@ from urllib.parse import urlencode
 import pytest
 
 from .exporter import Exporter
-from . import debian
 from .node import Node
 from .scrape import Scrape
-from .waiting import wait_for
 
 # --lock: a function in the owner's stack, whether it is asleep or releasing. For a memfd it
 # is shmem_file_write_iter, or generic_file_write_iter on Linux 6.1.
@@ -19,31 +17,15 @@ OWNER = {"mutex": "ksys_read", "rwsem": "_file_write_iter", "truncate": "_file_w
          "reader": "iterate_dir", "pipe": "pipe_write", "pipe-fcntl": "pipe_write"}
 
 
-def hides_owners(node: Node) -> bool:
-    """Linux 6.1 needs fentry to show the owner of a wait that ends, and has none on arm64."""
-    return node.architecture == debian.ARM64 and node.version < (6, 2)
-
-
 def owner_pattern(node: Node, kind: str) -> str:
     """What must be blamed for a known wait on this node."""
-    return "^unknown$" if hides_owners(node) else OWNER[kind]
+    return OWNER[kind]
 
 
 def lock_type(node: Node, kind: str) -> str:
     if node.realtime:  # a writer behind a writer waits for the rt_mutex inside the rwsem
         return "rt_rwlock" if kind == "reader" else "rt_mutex"
     return "rwsem" if kind in ("rwsem", "truncate", "reader") else "mutex"
-
-
-def earn_the_hook(node: Node, exporter: Exporter) -> None:
-    """Where only the release hook shows owners, the stall that attaches it can go unblamed."""
-    def attached() -> bool:
-        node.workload("known", lock="mutex", ms=200)
-        return exporter.settle().feature("owner_hook_attached")
-
-    scrape = exporter.scrape()
-    if scrape.feature("owner_wake_hook") and not scrape.feature("owner_field"):
-        wait_for(attached, "the release hook to attach")
 
 
 def top_lock(change: Scrape, **selection: str) -> dict[str, str]:
@@ -62,6 +44,11 @@ def seconds_in(answer: Any, pattern: str) -> float:
     """The total of the rows, by owner or by stack, whose frames match a regular expression."""
     return sum(row["total_seconds"] for row in answer["rows"]
                if re.search(pattern, ";".join(row.get("frames") or [])))
+
+
+def owned_share(change: Scrape, pattern: str = "^(?!unknown$)", **lock: str) -> float:
+    """The part of a lock's exact waiting whose owners' frames match; by default, any frames."""
+    return change.blamed_on(pattern, **lock) / change.total("klock_lock_wait_seconds_total", **lock)
 
 
 def seconds_by_name(answer: Any) -> Counter[str]:
@@ -90,6 +77,5 @@ def check_a_known_wait(node: Node, exporter: Exporter, **options: object) -> Scr
     # Without the slab's evidence, as on older arm64 kernels, the function may have to name it.
     names = ["file.f_pos_lock"] + ["@__fdget_pos"] * (not change.feature("slab_names"))
     assert sum(by_lock.get(name, 0) for name in names) == waited, by_lock
-    if change.feature("owner_field"):  # test_owners.py has what older kernels can show
-        assert change.blamed_on(OWNER["mutex"]) == waited
+    assert change.blamed_on(OWNER["mutex"]) == waited
     return change
