@@ -53,6 +53,21 @@ def test_an_rwsem_writers_spin_agrees_with_perf(node, spin_exporter, tmp_path):
     assert ours[caller] == pytest.approx(seconds, rel=0.2)
 
 
+def test_with_no_flag_the_ticks_estimate_an_rwsem_writers_spin(node, exporter, tmp_path):
+    ours = theirs = 0
+    # At 250 ticks a second, it takes two seconds of spinning to bring chance down to 5%.
+    for _ in range(8):
+        with exporter.measure() as change:
+            theirs += spinning_by_perf(node, tmp_path / "perf.data",
+                                       build.workload(node.architecture), "incident-create",
+                                       "--processes=2", "--seconds=2").total()
+        ours += change.total(SPIN, type="rwsem")
+        if theirs > 2:
+            break
+    assert theirs > 0.8, "the workload hardly spun"
+    assert ours == pytest.approx(theirs, rel=0.25)
+
+
 @pytest.mark.parametrize("kind,lock_type", [("dup", "spinlock"), ("lseek", "mutex")])
 def test_traced_waits_are_not_counted_twice(node, spin_exporter, kind, lock_type):
     """These spin in the functions that the collector looks for, but inside traced waits."""
