@@ -1,6 +1,7 @@
 /* Every program of every source. User space chooses which to load. */
 #include "bpf/locks/lock_programs.h"
 #include "bpf/sections/section_programs.h"
+#include "bpf/shared/kernel_tick.h"
 #include "bpf/shared/requests.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";

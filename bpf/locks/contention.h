@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bpf/locks/classify.h"
-#include "bpf/locks/owners.h"
+#include "bpf/locks/running.h"
 #include "bpf/shared/counting.h"
 #include "bpf/shared/selection.h"
 
@@ -140,7 +140,7 @@ __noinline int note_sleep(struct slot *slot)
     __u64 now_ns = slot->type == LOCK_MUTEX ? bpf_ktime_get_ns() : slot->begin_ns;
     struct stack_request seen;
 
-    slot->flags |= SLOT_SLEPT;
+    slot->flags |= SLOT_SLEPT | daemon_flag(bpf_get_current_task_btf());
     if (!settings.owners)
         return 0;
     if (now_ns - control.slept_ns > SLEPT_NOTICE_NS)
@@ -256,6 +256,8 @@ static __noinline void sample_wait(void *context, struct slot *slot, struct subj
         subject->flags |= held_already(instance, slot) ? WAIT_HELD_ALREADY : 0;
     }
 
+    subject->flags |= may_measure(slot, now_ns) ? WAIT_MEASURED : 0;
+
     struct record *record = record_start(subject, now_ns, &position);
 
     if (!record) {
@@ -270,6 +272,10 @@ static __noinline void sample_wait(void *context, struct slot *slot, struct subj
     if (slot->spun_on && !(slot->flags & SLOT_SLEPT))
         describe_task(&record->spun_on, slot->spun_on);
     record_finish(record, position);
+    if (subject->flags & WAIT_MEASURED)
+        start_measure(slot->lock, now_ns);
+    else if (settings.owners)
+        mark_busy(slot, now_ns);
 }
 
 static __always_inline void close_slot(void *context, struct slot *slot, __u64 now_ns, bool aborted)
@@ -278,6 +284,8 @@ static __always_inline void close_slot(void *context, struct slot *slot, __u64 n
     bool passed_over = was_drawn_for(slot, wait_ns) && !(slot->flags & SLOT_DRAWN);
     int weight_shift = passed_over ? -1 : draw_wait(slot, now_ns, wait_ns);
 
+    if (slot->type == LOCK_SPINLOCK && unlikely(is_measured(slot->lock)))
+        add_to_measure(slot->lock, slot->begin_ns, now_ns);
     if (weight_shift >= 0) {
         struct subject subject = subject_of(slot, RECORD_WAIT);
 
@@ -321,7 +329,8 @@ static __always_inline bool end_plain_spin(struct cpu_state *cpu, struct task_st
     struct slot *slot = &cpu->spins[CONTEXT_TASK];
     __u64 wait_ns = now_ns - slot->begin_ns;
     __u64 unusual = (slot->lock ^ lock) | (slot->switches ^ switches_of(task)) |
-                    (slot->flags & SLOT_DRAWN) | interrupts_spinning(cpu);
+                    (slot->flags & SLOT_DRAWN) | interrupts_spinning(cpu) |
+                    control.measured_locks[watch_index(lock)];
 
     barrier_var(unusual);
     if (unlikely(unusual || slot->task != (__u64)task || !wait_ns || !was_drawn_for(slot, wait_ns)))

@@ -15,7 +15,7 @@ PROGRAM(klock_end, "tp_btf/contention_end", TIMED_END)
 
 PROGRAM(klock_release, "tp_btf/contended_release", TIMED_RELEASE)
 {
-    struct instance *instance = find_instance(arguments[0]);
+    struct instance *instance = at(&instances, find_instance(arguments[0], false));
 
     if (instance)
         note_release(arguments, cpu, instance, arguments[0], RECORD_RELEASE);

@@ -8,31 +8,34 @@
 #define JOIN_TRIES 3
 /* A sleeping lock's release is reported after the fact, so the next owner can come first. */
 #define LATE_RELEASE_NS 100000
-/* The release that wakes a waiter also answers for the time that it takes to get going. */
-#define WAKE_UP_NS 50000
 
 static __always_inline __u64 instance_tag(__u64 lock)
 {
     return (scramble(lock) | 1ULL << 63) & ~WAITER_MASK;
 }
 
-/* A lock may have either of two neighbouring instances. */
+/* A lock may have any of some neighbouring instances. */
 static __always_inline __u32 instance_index(__u64 tag, __u32 way)
 {
     return ((tag >> 32) ^ way) % INSTANCE_COUNT;
 }
 
-static __always_inline struct instance *find_instance(__u64 lock)
+/* The index of the lock's own instance; or, with `or_free`, of one that has no waiters; or -1. */
+__noinline int find_instance(__u64 lock, int or_free)
 {
     __u64 tag = instance_tag(lock);
+    int found = -1;
 
-    for (__u32 way = 0; way < 2; way++) {
+    for (__u32 way = 0; way < INSTANCE_WAYS; way++) {
         struct instance *instance = at(&instances, instance_index(tag, way));
+        __u64 word = instance ? ONCE(instance->word) : ~0ULL;
 
-        if (instance && (instance->word & ~WAITER_MASK) == tag)
-            return instance;
+        if ((word & ~WAITER_MASK) == tag)
+            return (int)instance_index(tag, way);
+        if (or_free && found < 0 && !(word & WAITER_MASK))
+            found = (int)instance_index(tag, way);
     }
-    return NULL;
+    return found;
 }
 
 static __always_inline struct instance *instance_of(const struct slot *slot)
@@ -54,37 +57,32 @@ static __always_inline void start_hold(struct instance *instance, __u64 now_ns, 
  * Of the tasks that spin only one joins, so that the rest write nothing that they share. */
 __noinline int join_instance(struct slot *slot, __u64 lock, __u64 since_ns)
 {
-    __u64 tag = instance_tag(lock);
-    struct instance *first = at(&instances, instance_index(tag, 0));
-    struct instance *second = at(&instances, instance_index(tag, 1));
-
-    if (!slot || !first || !second)
+    if (!slot)
         return 0;
 
+    __u64 tag = instance_tag(lock);
     bool spins = !(slot->flags & SLOT_SLEPT);
 
     for (int try = 0; try < JOIN_TRIES; try++) {
-        __u64 word = ONCE(first->word), other = ONCE(second->word);
-        bool use_second =
-            (other & ~WAITER_MASK) == tag || ((word & ~WAITER_MASK) != tag && word & WAITER_MASK);
-        struct instance *instance = use_second ? second : first;
+        int index = find_instance(lock, true);
+        struct instance *instance = at(&instances, index);
 
-        word = use_second ? other : word;
+        if (!instance)
+            break;
 
-        __u64 waiters = word & WAITER_MASK;
+        __u64 word = ONCE(instance->word), waiters = word & WAITER_MASK;
 
         if (waiters && spins)
             return 0;
-        if (waiters && word - waiters != tag)
-            break;
-        if (__sync_val_compare_and_swap(&instance->word, word, tag + waiters + 1) != word)
+        if ((waiters && word - waiters != tag) ||
+            __sync_val_compare_and_swap(&instance->word, word, tag + waiters + 1) != word)
             continue;
         if (!waiters) {
             instance->hold_ns = 0;
             instance->class_id = slot->class_id;
             start_hold(instance, since_ns, 0, spins ? HOLD_SPINLOCK : 0);
         }
-        slot->instance = instance_index(tag, use_second) + 1;
+        slot->instance = index + 1;
         return 0;
     }
     count_loss(LOSS_INSTANCES_FULL);

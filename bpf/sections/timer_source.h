@@ -75,12 +75,14 @@ static __always_inline bool is_in_traced_wait(const struct cpu_state *cpu, enum 
 }
 
 static __always_inline void note_spin(void *context, const struct cpu_state *cpu,
-                                      const struct tick *tick)
+                                      const struct tick *tick, enum record_type type,
+                                      __u64 period_ns)
 {
-    struct subject subject = subject_here(RECORD_SPIN, section_settings.period_ns, tick->context);
+    struct subject subject = subject_here(type, period_ns, tick->context);
 
     subject.kind = tick->role == CODE_RWSEM_SPIN ? LOCK_RWSEM : LOCK_SPINLOCK;
-    if (!is_in_traced_wait(cpu, tick->context) &&
+    if ((tick->role == CODE_RWSEM_SPIN || tick->role == CODE_SPINLOCK_SPIN) &&
+        !is_in_traced_wait(cpu, tick->context) &&
         is_wanted(subject.kind, LOCK_WRITE, tick->context) &&
         is_in_budget(&subject, BUDGET_TICK, tick->now_ns))
         report_current(context, &subject, tick->context, tick->now_ns);
@@ -103,8 +105,7 @@ static __always_inline void on_tick(void *context, struct cpu_state *cpu, struct
     if (section_settings.by_timer[SECTION_PREEMPT])
         follow_run(context, state, tick);
     barrier();
-    if (section_settings.spins &&
-        (tick->role == CODE_RWSEM_SPIN || tick->role == CODE_SPINLOCK_SPIN))
-        note_spin(context, cpu, tick);
+    if (section_settings.spins)
+        note_spin(context, cpu, tick, RECORD_SPIN, section_settings.period_ns);
     state->tick_ns = tick->now_ns;
 }

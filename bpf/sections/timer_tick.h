@@ -19,6 +19,7 @@ struct pt_regs___arm64 {
 
 struct hrtimer {
     __s64 _softexpires; /* NOLINT: the kernel's name */
+    void *function;
 };
 
 struct hw_perf_event {
@@ -38,6 +39,13 @@ struct bpf_perf_event_data_kern {
 #pragma clang attribute pop
 
 #define ON_X86 bpf_core_field_exists(((struct pt_regs___x86 *)0)->ip)
+
+/* Takes the address of a struct pt_regs. */
+static __always_inline __u64 interrupted_address(__u64 registers)
+{
+    return ON_X86 ? BPF_CORE_READ((struct pt_regs___x86 *)registers, ip)
+                  : BPF_CORE_READ((struct pt_regs___arm64 *)registers, pc);
+}
 
 __noinline int role_of(__u64 address)
 {
@@ -83,8 +91,7 @@ static __always_inline void read_tick(struct tick *tick, void *context, struct c
     tick->late_ns = tick->due_ns && tick->now_ns > tick->due_ns ? tick->now_ns - tick->due_ns : 0;
     tick->stolen_ns = steal_ns - state->tick_steal_ns;
     state->tick_steal_ns = steal_ns;
-    tick->address = ON_X86 ? BPF_CORE_READ((struct pt_regs___x86 *)registers, ip)
-                           : BPF_CORE_READ((struct pt_regs___arm64 *)registers, pc);
+    tick->address = interrupted_address((__u64)registers);
     tick->context = count & PREEMPT_SERVING_SOFTIRQ ? CONTEXT_SOFTIRQ : CONTEXT_TASK;
     tick->preempt_off = is_preempt_off(state, count, is_idle(task));
     tick->in_kernel = (__s64)tick->address < 0 && !runs_guest(task) &&

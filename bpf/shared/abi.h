@@ -15,7 +15,9 @@
 #define MAX_ID_RANGES 16
 #define MAX_STACK_REQUESTS 32
 #define NAME_CACHE_SIZE 8192
-#define INSTANCE_COUNT 2048
+#define INSTANCE_COUNT 8192
+#define INSTANCE_WAYS 4
+#define WATCHED_LOCKS 8
 
 /* The waits of a storm are brief, and the work at their end runs under the lock. So their buckets
  * come from a table, and their draw is made in advance. */
@@ -58,6 +60,7 @@ struct budget {
     __u64 due_ns, walks;
     __u64 cost_ns, class_cost_ns; /* the time that one walk uses up; 0: no limit */
     __u32 step_shift;
+    __u32 smallest_size_log; /* events up to this size have the same chance */
 } CACHE_LINE;
 
 /* The first classes take the waits of each type and mode for which the table has no room. */
@@ -117,7 +120,8 @@ struct cgroup_totals {
 enum slot_flag {
     SLOT_SLEPT = 1,
     SLOT_INTERRUPT = 2,
-    SLOT_DRAWN = 4, /* to be sampled if it is brief */
+    SLOT_DRAWN = 4,  /* to be sampled if it is brief */
+    SLOT_DAEMON = 8, /* a kernel thread with a loop of its own, which may wait for work */
 };
 
 /* Only the waiter writes its slot. User space frees one whose end was missed. */
@@ -168,6 +172,7 @@ enum timed_program {
     TIMED_RELEASE,
     TIMED_WAKING,
     TIMED_TICK,
+    TIMED_KERNEL_TICK,
     TIMED_IRQ_OFF,
     TIMED_IRQ_ON,
     TIMED_PREEMPT_OFF,
@@ -190,6 +195,7 @@ struct cpu_state {
     struct slot spins[CONTEXTS]; /* a spinning wait stays on its CPU, one in each context */
     union uncounted uncounted;
     __u64 preempt_count_at; /* from user space, on x86; 0 if unknown */
+    __u64 irq_regs_at;      /* the same, on every architecture */
     __u32 excluded;         /* from user space: the CPU filter */
     __u32 runs_until_timed[TIMED_PROGRAMS];
     __u64 run_ns[TIMED_PROGRAMS]; /* estimated */
@@ -218,29 +224,46 @@ struct instance {
     __u64 released_ns;
 } CACHE_LINE;
 
+/* The release that wakes a waiter also answers for the time that it takes to get going. */
+#define WAKE_UP_NS 50000
+
 enum hold_flag {
     HOLD_AFTER_RELEASE = 1, /* it began at a release, so perhaps no one holds the lock yet */
     HOLD_SHARED = 2,        /* the last waiter to get the lock was a reader */
     HOLD_SPINLOCK = 4,
 };
 
+/* See running.h. */
+struct busy_mutex {
+    __u64 lock, until_ns;
+};
+
+struct hold_measure {
+    __u64 sampled_ns; /* the time of the holder's sample */
+    __u64 start_ns, end_ns, caused_ns;
+} CACHE_LINE;
+
 /* Records */
 
 enum record_type {
-    RECORD_WAIT,    /* a wait ended */
-    RECORD_WAITING, /* a wait in flight was looked at */
-    RECORD_OWNER,   /* the lock's owner field showed this task */
-    RECORD_RELEASE, /* this task released the lock */
-    RECORD_WAKE,    /* this task woke a waiter: a release, if its stack says so */
-    RECORD_SECTION, /* a critical section ended */
-    RECORD_SPIN,    /* a tick found spinning that no tracepoint reports */
-    RECORD_PAUSE,   /* the whole machine stood still */
+    RECORD_WAIT,       /* a wait ended */
+    RECORD_WAITING,    /* a wait in flight was looked at */
+    RECORD_OWNER,      /* the lock's owner field showed this task */
+    RECORD_RELEASE,    /* this task released the lock */
+    RECORD_WAKE,       /* this task woke a waiter: a release, if its stack says so */
+    RECORD_HOLDER,     /* a tick found this task holding a mutex that others want */
+    RECORD_QUEUE_HOLD, /* the hold of the sample with this record's time has been measured */
+    RECORD_TICK_SPIN,  /* as RECORD_SPIN, from the kernel's own tick */
+    RECORD_SECTION,    /* a critical section ended */
+    RECORD_SPIN,       /* a tick found spinning that no tracepoint reports */
+    RECORD_PAUSE,      /* the whole machine stood still */
 };
 
 enum wait_flag {
     WAIT_ABORTED = 1,
     WAIT_SLEPT = 2,
     WAIT_HELD_ALREADY = 4, /* a reader woke up to a hold that goes on */
+    WAIT_MEASURED = 8,     /* a RECORD_QUEUE_HOLD follows, if the hold causes any waiting */
 };
 
 enum run_state {
@@ -273,6 +296,9 @@ struct subject {
             __u64 previous_hold_ns;
             __u16 class_id;
             __u8 flags, hold_flags;
+        };
+        struct {
+            __u64 spinlock, held_ns, caused_ns;
         };
         struct { /* sections, spins and pauses, which end at the record's time */
             __u64 length_ns;
@@ -333,6 +359,10 @@ struct control {
     } CACHE_LINE set;
 
     struct budget budgets[BUDGETS];
+
+    struct busy_mutex CACHE_LINE busy_mutexes[WATCHED_LOCKS];
+    __u64 CACHE_LINE measured_locks[WATCHED_LOCKS];
+    struct hold_measure measures[WATCHED_LOCKS];
 
     __u64 CACHE_LINE ring_head;
     __u64 CACHE_LINE ring_tail;

@@ -10,11 +10,10 @@
 #include "bpf/shared/abi.h"
 
 #define BURST_NS 200000000
-#define SMALLEST_SIZE_LOG 10 /* whatever is under BRIEF_NS has the same chance */
 #define MAX_WEIGHT_SHIFT 30
 /* A step is at least 17 ms, and several walks, so that no one sample makes the weights jump. */
 #define SMALLEST_STEP_SHIFT 24
-#define WALKS_PER_STEP 4
+#define WALKS_PER_STEP 2
 /* In a storm of brief waits, one walk holds the lock for as long as dozens of them last. */
 #define STORM_SHIFT 4
 #define STORM_PRICE 4
@@ -39,9 +38,12 @@ static __always_inline __u32 log2_floor(__u64 value)
     return log;
 }
 
-/* Both rates are walks per second, and 0 is no limit. */
-static inline void budget_set_rates(struct budget *budget, double on_node, double for_class)
+/* Both rates are walks per second, and 0 is no limit. Whatever is under BRIEF_NS has the same
+ * chance, even if `smallest_ns` is less. */
+static inline void budget_set_rates(struct budget *budget, double on_node, double for_class,
+                                    __u64 smallest_ns)
 {
+    budget->smallest_size_log = log2_floor(smallest_ns | (BRIEF_NS - 1));
     budget->cost_ns = on_node ? (__u64)(1e9 / on_node) : 0;
     budget->class_cost_ns = for_class ? (__u64)(1e9 / for_class) : 0;
 
@@ -65,7 +67,7 @@ static __always_inline __u32 budget_weight_shift(const struct budget *budget,
                                                  __u32 size_log)
 {
     __s64 shift = (backlog_ns(budget, class_due_ns, now_ns) >> budget->step_shift) -
-                  (size_log > SMALLEST_SIZE_LOG ? size_log - SMALLEST_SIZE_LOG : 0);
+                  (size_log > budget->smallest_size_log ? size_log - budget->smallest_size_log : 0);
 
     return shift < 0 ? 0 : shift > MAX_WEIGHT_SHIFT ? MAX_WEIGHT_SHIFT : shift;
 }

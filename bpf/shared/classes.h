@@ -27,6 +27,7 @@ enum code_role {
     CODE_RWSEM_SPIN,
     CODE_SPINLOCK_SPIN,
     CODE_SOFTIRQ_LOOP,
+    CODE_TICK, /* the function of the scheduler's own timer */
 };
 
 struct code_range {

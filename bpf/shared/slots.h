@@ -32,6 +32,13 @@ static __always_inline __u32 switches_of(struct task_struct *task)
     return task->nvcsw + task->nivcsw;
 }
 
+static __always_inline __u8 daemon_flag(struct task_struct *task)
+{
+    return (task->flags & (TASK_IS_KERNEL_THREAD | TASK_RUNS_WORK_ITEMS)) == TASK_IS_KERNEL_THREAD
+               ? SLOT_DAEMON
+               : 0;
+}
+
 /* An odd factor spreads neighbouring threads over distant lines, and evenly. */
 static __always_inline __u32 bucket_index(__u32 claim)
 {

@@ -25,12 +25,16 @@
 
 #define RWSEM_HAS_WAITERS 2 /* in its count */
 
+#define SPINLOCK_TAIL_SHIFT 16 /* above it, the last CPU in the queue */
+
 #define PREEMPT_SERVING_SOFTIRQ 0x100
 #define PREEMPT_TASK_MASK 0xffff /* what disables preemption, other than a hard interrupt */
 #define X86_PAGE_SHIFT 12
 
-/* In task_struct.flags: the task is running a guest, with preemption off for as long as it does. */
+/* In task_struct.flags. A task that runs a guest has preemption off for as long as it does. */
 #define TASK_RUNS_GUEST 1
+#define TASK_RUNS_WORK_ITEMS 0x20
+#define TASK_IS_KERNEL_THREAD 0x200000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -46,8 +50,13 @@ struct refcount_struct {
     atomic_t refs;
 };
 
+struct optimistic_spin_queue {
+    atomic_t tail;
+};
+
 struct mutex {
     atomic64_t owner;
+    struct optimistic_spin_queue osq;
 };
 
 struct rw_semaphore {

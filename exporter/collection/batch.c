@@ -84,12 +84,14 @@ struct wait wait_summary(const struct wait *wait, unsigned most)
 
     for (const struct share *share = wait->shares; share < wait->shares + wait->share_count;
          share++) {
+        struct party owner =
+            share->typical ? (struct party){.workload = workload_unknown()} : share->owner;
         unsigned at = 0;
 
-        while (at < count && !is_same_party(&shares[at].owner, &share->owner))
+        while (at < count && !is_same_party(&shares[at].owner, &owner))
             at++;
         if (at == count)
-            shares[count++] = *share;
+            shares[count++] = (struct share){owner, share->ns, .weight = 1};
         else
             shares[at].ns += share->ns;
     }

@@ -4,12 +4,14 @@
  * take a reference. Lock names are interned, so they compare as pointers. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/util.h"
 #include "bpf/shared/abi.h"
 #include "exporter/naming/naming.h"
 #include "exporter/workloads/workloads.h"
 #include "metrics/histogram.h"
 
+#define SLOW_WAIT_NS NS_PER_MS /* shorter waits are never listed */
 /* Reached only with a long --harvest.interval or with the budgets lifted. */
 #define MAX_BATCH_WAITS 65536
 
@@ -60,6 +62,8 @@ struct share {
     uint64_t ns;
     uint64_t hold_ns, end_ns; /* when the hold began, or 0 if none is known; when the part ended */
     uint32_t weight;          /* how many holds like it this one stands for */
+    bool typical; /* the owner was drawn from the lock's usual holders, which is good for sums only
+                   */
 };
 
 enum wait_origin {

@@ -25,6 +25,7 @@ struct resolver {
     struct map resolved; /* in this harvest: cgroup index to workload */
     uint64_t harvest, classes_added;
     uint8_t key[OPAQUE_KEY_SIZE];
+    uint64_t last_address, last_instance; /* a storm's samples are all of one lock */
 };
 
 static bool read_kernel(void *tracer, uint64_t address, void *to, size_t size)
@@ -191,13 +192,22 @@ struct party resolver_sampled_party(struct resolver *resolver, const struct reco
 
 struct wait resolver_wait(struct resolver *resolver, const struct subject *subject, uint64_t end_ns)
 {
+    uint64_t wait_ns = end_ns > subject->begin_ns ? end_ns - subject->begin_ns : 1;
+    uint64_t words[] = {subject->lock + subject->cpu, subject->begin_ns};
+
+    if (subject->lock != resolver->last_address)
+        resolver->last_instance =
+            opaque_id(resolver->key, resolver->last_address = subject->lock, 0);
     return (struct wait){
-        .id = opaque_id(resolver->key, subject->lock + subject->cpu, subject->begin_ns),
+        /* The ids of shorter waits are never shown. */
+        .id = wait_ns >= SLOW_WAIT_NS
+                  ? opaque_id(resolver->key, words[0], words[1])
+                  : hash_bytes(HASH_SEED, words, sizeof(words)) * 0x9e3779b97f4a7c15ULL | 1,
         .class_id = subject->class_id,
         .address = subject->lock,
-        .instance = opaque_id(resolver->key, subject->lock, 0),
+        .instance = resolver->last_instance,
         .end_ns = end_ns,
-        .wait_ns = end_ns > subject->begin_ns ? end_ns - subject->begin_ns : 1,
+        .wait_ns = wait_ns,
         .weight = 1U << subject->weight_shift,
         .cpu = subject->cpu,
         .aborted = subject->flags & WAIT_ABORTED,

@@ -15,6 +15,7 @@ const struct description feature_texts[FEATURES] = {
     [FEATURE_OWNER_WAKE_HOOK] = {"owner_wake_hook",
                                  "readers and running owners, from the wake-up of their waiters"},
     [FEATURE_OWNER_HOOK_ATTACHED] = {"owner_hook_attached", "releases are being traced now"},
+    [FEATURE_OWNER_TICK] = {"owner_tick", "owners of mutexes that are only spun on"},
     [FEATURE_CGROUPS] = {"cgroups", "waiting by cgroup and pod"},
     [FEATURE_CRITICAL_TRACEPOINTS] = {"critical_tracepoints",
                                       "critical sections, timed by the preemptirq tracepoints"},

@@ -152,11 +152,22 @@ static size_t last_obstacle(const span_list *spans, size_t first, size_t end,
     return spans->at[last].shared ? end - 1 : last;
 }
 
-/* A reader can have the lock before it wakes up, and does not wait for itself. */
 static bool is_waiters_own(const struct span *span, const struct wait *wait)
 {
-    return span->end_ns > wait->end_ns && span->evidence && wait->waiter.known &&
-           span->owner.tid == wait->waiter.tid;
+    return span->evidence && wait->waiter.known && span->owner.tid == wait->waiter.tid;
+}
+
+/* No task waits for itself. One that comes back to a lock that it has just let go waits for whoever
+ * has it next. A reader can also have the lock before it wakes up, which gives NULL. */
+static const struct span *obstacle_from(const span_list *spans, size_t index, size_t end,
+                                        const struct wait *wait)
+{
+    if (!is_waiters_own(&spans->at[index], wait))
+        return &spans->at[index];
+    while (++index < end && follows_directly(spans, index))
+        if (spans->at[index].evidence && !is_waiters_own(&spans->at[index], wait))
+            return &spans->at[index];
+    return NULL;
 }
 
 static void add_overlap(overlap_list *overlaps, const struct span *span, uint64_t end_ns,
@@ -255,9 +266,10 @@ static void find_overlaps(const struct timeline *timeline, const struct wait *wa
             if (to_ns <= from_ns)
                 continue;
 
-            const struct span *span = &spans->at[answerable_for(spans, MIN(i, obstacle))];
+            const struct span *span =
+                obstacle_from(spans, answerable_for(spans, MIN(i, obstacle)), end, wait);
 
-            if (is_waiters_own(span, wait))
+            if (!span)
                 continue;
             add_overlap(overlaps, span, to_ns, to_ns - from_ns);
             left_ns -= to_ns - from_ns;
@@ -285,9 +297,12 @@ void timeline_divide(const struct timeline *timeline, struct wait *wait)
     vec_for_each(part, &overlaps) {
         if (!part->ns)
             continue;
-        shares[wait->share_count] =
-            (struct share){part->owner ? *part->owner : whole->owner, part->ns, part->hold_ns,
-                           part->end_ns, part->weight};
+        shares[wait->share_count] = (struct share){part->owner ? *part->owner : whole->owner,
+                                                   part->ns,
+                                                   part->hold_ns,
+                                                   part->end_ns,
+                                                   part->weight,
+                                                   false};
         party_retain(&shares[wait->share_count++].owner);
     }
     party_release(&whole->owner);

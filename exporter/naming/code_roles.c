@@ -27,6 +27,8 @@ static const char *const spinlock_spin[] = {
     "queued_spin_lock_slowpath", "native_queued_spin_lock_slowpath",
     "__pv_queued_spin_lock_slowpath", NULL};
 static const char *const softirq_loop[] = {"handle_softirqs", "__do_softirq", NULL};
+static const char *const tick[] = {
+    "tick_nohz_handler", "tick_nohz_highres_handler", "tick_sched_timer", NULL};
 /* clang-format on */
 
 bool naming_is_interrupt_entry(const char *function)
@@ -59,7 +61,8 @@ size_t code_find_roles(const struct symbols *image, struct code_range *ranges, s
 {
     static const char *const *const patterns[] = {[CODE_RWSEM_SPIN] = rwsem_spin,
                                                   [CODE_SPINLOCK_SPIN] = spinlock_spin,
-                                                  [CODE_SOFTIRQ_LOOP] = softirq_loop};
+                                                  [CODE_SOFTIRQ_LOOP] = softirq_loop,
+                                                  [CODE_TICK] = tick};
     size_t count = 0;
 
     for (size_t i = 0; i + 1 < image->list.count; i++) {

@@ -47,6 +47,12 @@ static const char *const locking[] = {
     "complete_on_current_cpu", "completion_done", "try_wait_for_completion", "__cond_resched_lock",
     "__cond_resched_rwlock_*", NULL};
 
+/* These do the kernel's work when they wait for a lock, but are no part of a waker's story. */
+static const char *const waking[] = {
+    "try_to_wake_up", "trace_sched_waking", "wake_up_process", "wake_up_state", "wake_up_q",
+    "rt_mutex_wake_up_q", "rcuwait_wake_up", "*_wake_function", "__wake_up*", "wake_up_bit",
+    "wake_up_var", "swake_up_*", NULL};
+
 static const char *const scheduling[] = {
     "__switch_to*", "finish_task_switch", "context_switch", "schedule", "__schedule*",
     "schedule_rtlock", "schedule_preempt_disabled", "rt_mutex_schedule", "preempt_schedule*",
@@ -84,6 +90,11 @@ enum frame_role frame_role(const struct symbols *image, const struct symbol *sym
     if (in_section(image, symbol->address, "__sched_text_start", "__sched_text_end"))
         return FRAME_SCHEDULING;
     return FRAME_WORK;
+}
+
+bool frame_wakes(const char *function)
+{
+    return name_matches(function, waking);
 }
 
 void frames_fill_machinery(const struct symbols *image, struct lock_places *places)

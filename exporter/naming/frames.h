@@ -16,4 +16,5 @@ enum frame_role {
 
 /* `symbol` is a function in `image`. */
 enum frame_role frame_role(const struct symbols *image, const struct symbol *symbol);
+bool frame_wakes(const char *function);
 void frames_fill_machinery(const struct symbols *image, struct lock_places *places);

@@ -90,6 +90,12 @@ const struct stack *naming_stack(struct naming *naming, const __u64 *addresses, 
                       count, cut);
 }
 
+const struct stack *naming_outer_stack(struct naming *naming, const struct stack *stack,
+                                       unsigned depth)
+{
+    return stacks_outer(&naming->stacks, stack, depth);
+}
+
 size_t naming_code(const struct naming *naming, struct code_range *ranges, size_t room)
 {
     return code_find_roles(&naming->image, ranges, room);

@@ -76,15 +76,23 @@ struct stack {
  * With STACK_FROM_CALLER the frames start at `function`, so that every way of waiting for or
  * releasing a lock in one function is one stack. STACK_WHOLE also keeps the locking function that
  * it called, which tells what a sleeping owner is blocked on; the scheduler's frames go in both.
+ * STACK_WAKER is like the first, for a stack that ends in waking a task. STACK_INTERRUPTED is like
+ * the second, for what the interrupt that took the stack has cut into.
  * STACK_SECTION is for the end of a critical section, which may be the scheduler's or an
  * interrupt's own doing, and is then not charged to the code that they cut into. */
 enum stack_cut {
     STACK_FROM_CALLER,
     STACK_WHOLE,
+    STACK_WAKER,
+    STACK_INTERRUPTED,
     STACK_SECTION
 };
 const struct stack *naming_stack(struct naming *naming, const __u64 *addresses, unsigned count,
                                  enum stack_cut cut);
+
+/* A new reference to the outermost frames of a stack, `depth` at most. */
+const struct stack *naming_outer_stack(struct naming *naming, const struct stack *stack,
+                                       unsigned depth);
 
 /* Fills in where the functions with a role are, and returns how many ranges that took. */
 size_t naming_code(const struct naming *naming, struct code_range *ranges, size_t room);

@@ -14,6 +14,7 @@ typedef struct stack *stack_pointer;
 struct frame {
     const char *name;
     enum frame_role role;
+    bool wakes;
 };
 
 /* Has no padding, as it is a key. Only the frames in use count. */
@@ -35,11 +36,13 @@ static struct frame frame_at(struct stacks *stacks, const struct symbols *image,
         if (stacks->functions.count == MAX_CACHED_ADDRESSES)
             map_free(&stacks->functions);
         frame = map_put(&stacks->functions, &address, sizeof(address), sizeof(*frame), NULL);
-        *frame = (struct frame){text_intern(symbol_name(image, symbol)), frame_role(image, symbol)};
+        *frame = (struct frame){text_intern(symbol_name(image, symbol)), frame_role(image, symbol),
+                                frame_wakes(symbol_name(image, symbol))};
         return *frame;
     }
     symbol = symbols_at(modules, address, SYMBOL_FUNCTION);
-    return (struct frame){symbol ? text_lease(symbol_name(modules, symbol)) : NULL, FRAME_WORK};
+    return (struct frame){symbol ? text_lease(symbol_name(modules, symbol)) : NULL, FRAME_WORK,
+                          false};
 }
 
 /* The index of the first frame after the tracer's own. A BPF program has no symbol, or a stale
@@ -64,8 +67,9 @@ static bool has_tracer(const struct frame *frames, unsigned count)
 
 static bool is_answerable(const struct frame *frame, enum stack_cut cut)
 {
-    return cut == STACK_SECTION && frame->name ? code_answers_for_section(frame->name, frame->role)
-                                               : frame->role == FRAME_WORK;
+    return cut == STACK_SECTION && frame->name
+               ? code_answers_for_section(frame->name, frame->role)
+               : frame->role == FRAME_WORK && !(cut == STACK_WAKER && frame->wakes);
 }
 
 static void destroy(void *object)
@@ -120,6 +124,10 @@ const struct stack *stacks_get(struct stacks *stacks, const struct symbols *imag
     }
     /* A timer's stack starts in the interrupted code, which may be a module with no symbols yet. */
     at = cut == STACK_SECTION && !has_tracer(frames, count) ? 0 : skip_tracer(frames, count);
+    while (cut == STACK_INTERRUPTED && at < count && frames[at].role != FRAME_INTERRUPT)
+        at++;
+    if (cut == STACK_INTERRUPTED && at == count)
+        return NULL;
     for (; at < count && !is_answerable(&frames[at], cut); at++) {
         contents.through_lock |= frames[at].role == FRAME_ACQUIRE;
         contents.through_unlock |= frames[at].role == FRAME_RELEASE;
@@ -136,11 +144,22 @@ const struct stack *stacks_get(struct stacks *stacks, const struct symbols *imag
         return NULL;
 
     contents.function = frames[at].name;
-    if (cut == STACK_WHOLE && lock_function)
+    if ((cut == STACK_WHOLE || cut == STACK_INTERRUPTED) && lock_function)
         contents.frames[depth++] = lock_function;
     for (; at < count; at++)
         if (frames[at].name && frames[at].role != FRAME_TRACING)
             contents.frames[depth++] = frames[at].name;
+    return share(stacks, &contents, depth);
+}
+
+const struct stack *stacks_outer(struct stacks *stacks, const struct stack *stack, unsigned depth)
+{
+    if (depth >= stack->depth)
+        return ref_get(stack);
+
+    struct contents contents = {.function = stack->frames[stack->depth - depth]};
+
+    memcpy(contents.frames, stack->frames + stack->depth - depth, depth * sizeof(char *));
     return share(stacks, &contents, depth);
 }
 

@@ -12,6 +12,7 @@ struct stacks {
 const struct stack *stacks_get(struct stacks *stacks, const struct symbols *image,
                                const struct symbols *modules, const __u64 *addresses,
                                unsigned count, enum stack_cut cut);
+const struct stack *stacks_outer(struct stacks *stacks, const struct stack *stack, unsigned depth);
 /* Frees the stacks that no one else holds. */
 void stacks_sweep(struct stacks *stacks);
 void stacks_free(struct stacks *stacks);

@@ -164,7 +164,8 @@ const struct segment *segment_new(const struct batch *batch, size_t most_samples
     vec_for_each(counts, &batch->cgroups)
         draft_cgroup(&draft, counts);
     vec_for_each(wait, &batch->waits) {
-        bool whole = wait->share_count == 1 && wait->shares[0].weight == 1;
+        bool whole =
+            wait->share_count == 1 && wait->shares[0].weight == 1 && !wait->shares[0].typical;
 
         if (!wait->total_ns)
             continue;

@@ -6,7 +6,6 @@
 #include "base/map.h"
 #include "exporter/collection/batch.h"
 
-#define SLOW_WAIT_NS NS_PER_MS /* shorter waits are never recorded */
 #define SLOW_MOST_WAITS 512
 #define SLOW_MOST_SHARES 8
 

@@ -103,7 +103,7 @@ static void update_status(struct collector *collector, uint64_t now_ns)
     if (context->config->stacks_rate)
         overhead_update(&collector->overhead, now_ns, status->cpus, stats.run_ns, stats.walks);
     status->shed = collector->overhead.level;
-    budgets_set(context->facts->control->budgets, context->config->stacks_rate,
+    budgets_set(context->facts->control->budgets, context->config,
                 overhead_halvings(&collector->overhead));
 }
 

@@ -153,7 +153,8 @@ static void list_wait(const struct in_flight *in_flight, struct source_context *
                       struct wait wait, const struct slot *slot)
 {
     const struct party *owner = timeline_present_owner(&context->timeline, wait.address);
-    struct share share = {owner ? *owner : (struct party){.workload = workload_unknown()},
+    bool another = owner && owner->tid != slot->tid;
+    struct share share = {another ? *owner : (struct party){.workload = workload_unknown()},
                           age_ns(in_flight, slot), .weight = 1};
 
     wait.end_ns = in_flight->scanned_ns;
@@ -225,8 +226,12 @@ void in_flight_report(struct in_flight *in_flight, struct source_context *contex
         /* Only the waits that were looked at have a stack to filter by. */
         if ((watched && watched->doubted) || !filter_passes_wait(&context->filter, &wait))
             continue;
-        add_to_queue(&context->batch, &wait.resource, age_ns(in_flight, slot));
-        if (watched && watched->looked_ns)
+
+        /* Drivers keep their threads on semaphores until there is work. */
+        bool parked = slot->flags & SLOT_DAEMON && slot->type == LOCK_SEMAPHORE;
+
+        add_to_queue(&context->batch, &wait.resource, parked ? 0 : age_ns(in_flight, slot));
+        if (watched && watched->looked_ns && !parked)
             list_wait(in_flight, context, wait, slot);
     }
     shorten(&context->batch.in_flight);

@@ -97,11 +97,15 @@ static double walks_per_second(unsigned rate, unsigned share, unsigned halvings)
     return rate && share ? MAX(rate / 100.0 * share / (1 << halvings), FEWEST_WALKS_PER_SECOND) : 0;
 }
 
-void budgets_set(struct budget budgets[BUDGETS], unsigned rate, unsigned halvings)
+void budgets_set(struct budget budgets[BUDGETS], const struct config *config, unsigned halvings)
 {
+    const uint64_t smallest_ns[BUDGETS] = {
+        [BUDGET_LONG_WAIT] = config->stacks_threshold_ns, [BUDGET_RELEASE] = WAKE_UP_NS};
+    unsigned rate = config->stacks_rate;
+
     for (unsigned i = 0; i < BUDGETS; i++)
         budget_set_rates(&budgets[i], walks_per_second(rate, budget_shares[i].node, halvings),
-                         walks_per_second(rate, budget_shares[i].class, halvings));
+                         walks_per_second(rate, budget_shares[i].class, halvings), smallest_ns[i]);
 }
 
 struct tracer_stats tracer_stats(const struct tracer *tracer)

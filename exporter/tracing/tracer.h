@@ -43,8 +43,8 @@ uint64_t tracer_percpu_address(const struct tracer *tracer, const char *name);
 /* Copies up to READ_SIZE bytes of kernel memory. */
 bool tracer_read(struct tracer *tracer, uint64_t address, void *to, size_t size);
 
-/* `rate` is --stacks.rate, which is halved `halvings` times. */
-void budgets_set(struct budget budgets[BUDGETS], unsigned rate, unsigned halvings);
+/* Goes by --stacks.rate, which is halved `halvings` times, and --stacks.threshold. */
+void budgets_set(struct budget budgets[BUDGETS], const struct config *config, unsigned halvings);
 
 struct tracer_stats {
     uint64_t losses[LOSSES], recursion_misses;

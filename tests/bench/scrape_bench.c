@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #define HARVESTS 48 /* each adds to another bucket */
-#define STACK_DEPTH 20
+#define FRAMES 20
 #define REPEATS 15
 
 static const char *const format_names[FORMAT_COUNT] = {"text", "OpenMetrics", "protobuf"};
@@ -26,12 +26,12 @@ static struct party party_in(struct scene *scene, unsigned pod, const char *func
                                        "kubepods-burstable-pod%08x_1111_2222_3333_%012x.slice",
                                        pod, pod * 2654435761U, pod);
     struct party party = scene_party(scene, pod + 1, "task", cgroup, NULL);
-    struct stack *stack = xcalloc(1, sizeof(*stack) + STACK_DEPTH * sizeof(char *));
+    struct stack *stack = xcalloc(1, sizeof(*stack) + FRAMES * sizeof(char *));
 
     stack->ref = (struct ref)REF_INIT(free);
     stack->id = hash_bytes(HASH_SEED, function, strlen(function));
     stack->frames[0] = stack->function = function;
-    for (stack->depth = 1; stack->depth < STACK_DEPTH; stack->depth++)
+    for (stack->depth = 1; stack->depth < FRAMES; stack->depth++)
         stack->frames[stack->depth] =
             numbered("kernel_function", (stack->id >> stack->depth) % 999);
     *vec_push(&scene->references) = party.stack = stack;

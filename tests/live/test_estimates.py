@@ -51,5 +51,5 @@ def test_on_a_small_budget_breakdowns_add_up_to_the_exact_total(node, start_expo
         assert answer["total_seconds"] == approx(total)
     assert seconds_by_name(callers)["chmod_common"] >= 0.9 * exact, seconds_by_name(callers)
     assert seconds_in(owners, OWNER["rwsem"]) > 0, seconds_by_name(owners)
-    assert [row["error_seconds"] for row in locks["rows"]] == [0]
+    assert {row["error_seconds"] for row in locks["rows"]} == {0}
     assert all(row["error_seconds"] >= 0 for row in callers["rows"] + owners["rows"])

@@ -28,16 +28,12 @@ def for_modules(node):
 
 
 @pytest.mark.guests("6.1", "6.12")
-def test_every_thread_drops_them_and_the_release_hook_still_attaches(node, start_exporter):
+def test_every_thread_drops_them_and_tracing_goes_on(node, start_exporter):
     exporter = start_exporter("--series.min-wait=0", capabilities=CAPABILITIES)
     assert held(node, exporter) == for_modules(node)
 
-    # Only its release shows a reader, and the hook for that is attached on demand.
     with exporter.measure() as change:
-        with node.start_workload("known", lock="reader", hold=True) as workload:
-            workload.read_json()
-            exporter.wait_for(lambda scrape: scrape.feature("owner_hook_attached"), "the hook")
-            truth = workload.result()
+        truth = node.workload("known", lock="reader", ms=200)
     assert change.blamed_on(OWNER["reader"]) == pytest.approx(sum(truth["waits"]), rel=0.1)
     assert exporter.get("/api/v1/contention").json()["rows"]
     assert held(node, exporter) == for_modules(node)

@@ -65,7 +65,8 @@ def test_with_no_flag_the_ticks_estimate_an_rwsem_writers_spin(node, exporter, t
         if theirs > 2:
             break
     assert theirs > 0.8, "the workload hardly spun"
-    assert ours == pytest.approx(theirs, rel=0.25)
+    # All CPUs tick at once, so a spinner is now and then found waiting for its owner's tick.
+    assert 0.8 * theirs <= ours <= 1.6 * theirs
 
 
 @pytest.mark.parametrize("kind,lock_type", [("dup", "spinlock"), ("lseek", "mutex")])

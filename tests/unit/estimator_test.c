@@ -40,7 +40,8 @@ static void begin(struct simulation *run, unsigned rate)
                             .result.query = {&everything, BY_LOCK | BY_FUNCTION, SORT_TOTAL, 10}};
     for (int i = 0; i < CALLERS; i++)
         run->parties[i] = scene_party(&run->scene, 1, "waiter", "/", callers[i]);
-    budgets_set(run->budgets, rate, 0);
+    budgets_set(run->budgets,
+                &(struct config){.stacks_rate = rate, .stacks_threshold_ns = LONG_WAIT_NS}, 0);
 }
 
 static void end(struct simulation *run)

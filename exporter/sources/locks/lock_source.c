@@ -1,5 +1,6 @@
 /* Lock waits: their counts, their samples, and the holds that each sample is divided among. */
 #include "base/clock.h"
+#include "exporter/sources/locks/holders.h"
 #include "exporter/sources/source.h"
 
 #include <errno.h>
@@ -95,7 +96,8 @@ static enum evidence evidence_of(const struct record *record, const struct party
     }
 }
 
-static void note_hold(struct source_context *context, const struct record *record)
+static void note_hold(struct holders *holders, struct source_context *context,
+                      const struct record *record)
 {
     const struct subject *subject = &record->subject;
     bool release = subject->type == RECORD_RELEASE || subject->type == RECORD_WAKE;
@@ -111,7 +113,9 @@ static void note_hold(struct source_context *context, const struct record *recor
 
     if (release || subject->type == RECORD_OWNER) {
         news.owner = resolver_sampled_party(context->resolver, record,
-                                            release ? STACK_FROM_CALLER : STACK_WHOLE);
+                                            subject->type == RECORD_WAKE ? STACK_WAKER
+                                            : release                    ? STACK_FROM_CALLER
+                                                                         : STACK_WHOLE);
         news.evidence = evidence_of(record, &news.owner);
     }
     if (release)
@@ -121,11 +125,15 @@ static void note_hold(struct source_context *context, const struct record *recor
     news.repeated = subject->type == RECORD_WAKE && news.after_release &&
                     news.time_ns - news.start_ns < SAME_RELEASE_NS;
     context->status.dropped[DROPPED_BACKLOG_FULL] += !timeline_note(&context->timeline, &news);
+    if (news.weight > 1 && news.evidence == EVIDENCE_RELEASE)
+        holders_add_release(holders, news.address, news.time_ns, &news.owner,
+                            (news.weight - 1) * (news.time_ns - news.start_ns + WAKE_UP_NS));
     party_release(&news.owner);
 }
 
 /* Until it is divided, a wait has one share: the task that it spun on, if any. */
-static void add_wait(struct source_context *context, const struct record *record)
+static void add_wait(struct holders *holders, struct source_context *context,
+                     const struct record *record)
 {
     struct wait *wait = vec_push(&context->batch.waits);
     struct share *share = xcalloc(1, sizeof(*share));
@@ -137,16 +145,30 @@ static void add_wait(struct source_context *context, const struct record *record
     share->owner = resolver_party(context->resolver, &record->spun_on);
     if (share->owner.known)
         share->owner.state = RUN_RUNNING; /* it was read after it had let go */
+    if (record->subject.flags & WAIT_MEASURED)
+        holders_add_acquirer(holders, wait);
 }
 
-static void take(UNUSED void *state, struct source_context *context, const struct record *record)
+static void take(void *holders, struct source_context *context, const struct record *record)
 {
-    if (record->subject.type <= RECORD_WAKE && record->subject.hold_ns)
-        note_hold(context, record);
-    if (record->subject.type != RECORD_WAIT)
+    const struct subject *subject = &record->subject;
+
+    if (subject->type <= RECORD_WAKE && subject->hold_ns)
+        note_hold(holders, context, record);
+    if (subject->type == RECORD_HOLDER) {
+        CLEANUP(party_release)
+        struct party holder = resolver_sampled_party(context->resolver, record, STACK_INTERRUPTED);
+
+        holders_add_tick(holders, subject->lock, record->time_ns, &holder,
+                         1U << subject->weight_shift);
+    }
+    if (subject->type == RECORD_QUEUE_HOLD)
+        holders_measure(holders, subject->spinlock, record->time_ns, subject->held_ns,
+                        subject->caused_ns);
+    if (subject->type != RECORD_WAIT)
         return;
     if (context->batch.waits.count < MAX_BATCH_WAITS) {
-        add_wait(context, record);
+        add_wait(holders, context, record);
         return;
     }
     context->status.dropped[DROPPED_BACKLOG_FULL]++;
@@ -196,14 +218,21 @@ static void count(UNUSED void *state, struct source_context *context)
 }
 
 /* Only now, since a release can be reported after the wait that it ended, and a name can change. */
-static void finish(UNUSED void *state, struct source_context *context, UNUSED bool last)
+static void finish(void *holders, struct source_context *context, UNUSED bool last)
 {
     vec_for_each(wait, &context->batch.waits) {
         wait->resource = resolver_lock(context->resolver, wait->class_id);
         wait->stratum = stratum_of(&wait->resource);
         timeline_divide(&context->timeline, wait);
     }
+    holders_assign(holders, resolver_naming(context->resolver), context->status.cpus,
+                   &context->batch);
+}
+
+static void close_source(void *holders)
+{
+    holders_free(holders);
 }
 
 const struct source lock_source = {
-    .probe = probe, .attach = attach, .take = take, .count = count, .finish = finish};
+    sizeof(struct holders), probe, attach, take, NULL, count, finish, close_source};

@@ -6,6 +6,7 @@
 #include "exporter/sources/source.h"
 
 #include <string.h>
+#include <time.h>
 
 /* Reached only with the budgets lifted. */
 #define MOST_RECORDS 16384
@@ -49,6 +50,7 @@ static int probe(void *state, struct source_context *context)
     sections->exact[SECTION_PREEMPT] =
         sections->exact[SECTION_IRQ] &&
         probe_has_tracepoint(context->facts->kernel.btf, "preempt_disable");
+    programs_want(programs, "klock_hrtimer");
     if (!config->collector.critical && !config->collector.spin)
         return 0;
     sections->settings.period_ns = period_ns - period_ns / PERIOD_SHORTER_BY_ONE_IN;
@@ -75,10 +77,7 @@ static void prepare(struct sections *sections, struct source_context *context)
     uint64_t token = tracer_percpu_address(tracer, "kstack_rnd_state")
                          ?: tracer_percpu_address(tracer, "kstack_offset");
 
-    sections->control = programs_variable(tracer_facts(tracer)->programs, "section_control");
-    sections->cpus = programs_table(tracer_facts(tracer)->programs, "section_cpus");
-    sections->control->code_count =
-        naming_code(resolver_naming(context->resolver), sections->control->code, MAX_CODE_RANGES);
+    sections->cpus = programs_table(facts->programs, "section_cpus");
     for (enum section_kind kind = 0; kind < SECTION_KINDS; kind++)
         sections->control->bar_ns[kind] = context->config->critical.threshold_ns;
     for (unsigned cpu = 0; sections->cpus && cpu < facts->sizes.cpus; cpu++) {
@@ -88,7 +87,7 @@ static void prepare(struct sections *sections, struct source_context *context)
     }
 }
 
-/* These two return NULL, or the cause and the cure. */
+/* These return NULL, or the cause and the cure. */
 static const char *attach_tracepoints(const struct sections *sections, struct programs *programs)
 {
     size_t before = programs->attached.count;
@@ -101,6 +100,27 @@ static const char *attach_tracepoints(const struct sections *sections, struct pr
         }
     }
     return NULL;
+}
+
+/* The lock source's running owners come from this tick too. */
+static const char *attach_kernel_tick(struct sections *sections, struct source_context *context)
+{
+    const struct tracer_facts *facts = context->facts;
+    struct section_control *control = sections->control;
+    uint64_t registers = tracer_percpu_address(context->tracer, "__irq_regs");
+    struct timespec period;
+
+    for (unsigned i = 0; i < control->code_count; i++)
+        if (control->code[i].role == CODE_TICK)
+            control->tick_function = control->code[i].start;
+    if (!control->tick_function || !registers)
+        return "it takes function_names and percpu_names";
+    for (unsigned cpu = 0; cpu < facts->sizes.cpus; cpu++)
+        facts->cpus[cpu].irq_regs_at = registers + facts->percpu_deltas[cpu];
+    clock_getres(CLOCK_MONOTONIC_COARSE, &period);
+    if (!sections->timers || !sections->settings.spins)
+        control->tick_spin_ns = period.tv_nsec;
+    return programs_attach(facts->programs, "klock_hrtimer") < 0 ? PROGRAM_REFUSED : NULL;
 }
 
 /* Beside the tracepoints too, since only the timers can tell that a guest was paused. */
@@ -125,6 +145,9 @@ static int attach(void *state, struct source_context *context)
     const char *off = "this node's source; turn it on with --collector.critical";
     const char *no_tracepoints = off, *no_timers = NULL;
 
+    sections->control = programs_variable(context->facts->programs, "section_control");
+    sections->control->code_count =
+        naming_code(resolver_naming(context->resolver), sections->control->code, MAX_CODE_RANGES);
     if (sections->settings.period_ns) {
         prepare(sections, context);
         no_timers = attach_timers(sections, context->tracer);
@@ -145,11 +168,14 @@ static int attach(void *state, struct source_context *context)
     if (status->features[FEATURE_CRITICAL_TRACEPOINTS].enabled && no_timers)
         status->features[FEATURE_CRITICAL_TRACEPOINTS].note =
             "perf events are refused, so a pause of this guest can pass for a section";
+
+    const char *no_tick = attach_kernel_tick(sections, context);
+
+    status_set(status, FEATURE_OWNER_TICK,
+               config->collector.owner ? no_tick : "turned off with --no-collector.owner");
     status_set(status, FEATURE_UNTRACED_SPIN,
-               !config->collector.spin         ? "turn it on with --collector.spin"
-               : no_timers                     ? no_timers
-               : sections->control->code_count ? NULL
-                                               : "it takes function_names");
+               config->collector.spin && !no_timers && sections->control->code_count ? NULL
+                                                                                     : no_tick);
     if (no_timers)
         log_warn("cannot watch fully for critical sections or spinning: %s", no_timers);
     return 0;
@@ -169,7 +195,8 @@ static void close_source(void *state)
 static void add_spin(struct source_context *context, const struct record *record)
 {
     const struct subject *spin = &record->subject;
-    struct party task = resolver_sampled_party(context->resolver, record, STACK_WHOLE);
+    struct party task = resolver_sampled_party(
+        context->resolver, record, spin->type == RECORD_SPIN ? STACK_WHOLE : STACK_INTERRUPTED);
     /* Mutexes queue their spinners with the same code as rwsems. */
     bool mutex = spin->kind == LOCK_RWSEM && task.stack && task.stack->through_lock &&
                  strstr(task.stack->frames[0], "mutex");
@@ -241,7 +268,7 @@ static void take(void *state, struct source_context *context, const struct recor
 
     if (record->subject.type == RECORD_PAUSE)
         pauses_add(&sections->pauses, record->time_ns - record->subject.length_ns, record->time_ns);
-    else if (record->subject.type == RECORD_SPIN)
+    else if (record->subject.type == RECORD_SPIN || record->subject.type == RECORD_TICK_SPIN)
         add_spin(context, record);
     else if (record->subject.type == RECORD_SECTION)
         hold_section(sections, context, record);
