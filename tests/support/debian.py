@@ -13,6 +13,7 @@ from .paths import CACHE, ROOT, cached
 from .tools import need, run
 
 RELEASE = "bookworm"
+BACKPORTS = f"{RELEASE}-backports"
 LIST_LIFETIME_SECONDS = 24 * 3600
 
 
@@ -32,19 +33,19 @@ NATIVE = ARM64 if platform.machine() == ARM64.machine else AMD64
 
 
 @functools.cache
-def _apt_options(architecture: Architecture, backports: bool = False) -> list[str]:
+def _apt_options(architecture: Architecture, suite: str = RELEASE) -> list[str]:
     """Package lists of our own: fresh, for any architecture, and leaving the machine's alone."""
-    state = CACHE / "apt" / (architecture.name + "-backports" * backports)
+    state = CACHE / "apt" / (architecture.name + f"-{suite}" * (suite != RELEASE))
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     (state / "status").touch()
     settings = [f"Dir::State={state}", f"Dir::State::status={state}/status",
                 f"Dir::Cache={state}", f"APT::Architecture={architecture.name}",
                 f"APT::Architectures={architecture.name}", "APT::Sandbox::User=root",
                 "Acquire::Languages=none", "Debug::NoLocking=true"]
-    if backports:
+    if suite != RELEASE:
         mirror, *_ = run("apt-get", *_apt_options(architecture), "indextargets", "--format",
                          "$(REPO_URI)", "Origin: Debian", f"Codename: {RELEASE}").split()
-        (state / "sources.list").write_text(f"deb {mirror} {RELEASE}-backports main\n")
+        (state / "sources.list").write_text(f"deb {mirror} {suite} main\n")
         settings += [f"Dir::Etc::sourcelist={state}/sources.list", "Dir::Etc::sourceparts=-"]
     options = [word for setting in settings for word in ("-o", setting)]
     stamp = state / "updated"
@@ -55,16 +56,17 @@ def _apt_options(architecture: Architecture, backports: bool = False) -> list[st
     return options
 
 
-def dependency(package: str, pattern: str, architecture: Architecture) -> str:
+def dependency(package: str, pattern: str, architecture: Architecture,
+               suite: str = RELEASE) -> str:
     """The dependency of a package whose name matches a regular expression."""
-    listing = run("apt-cache", *_apt_options(architecture), "depends", "--important", package,
-                  env={**os.environ, "LC_ALL": "C"})
+    listing = run("apt-cache", *_apt_options(architecture, suite), "depends", "--important",
+                  package, env={**os.environ, "LC_ALL": "C"})
     return next(name for name in re.findall(r"Depends: (\S+)", listing) if re.match(pattern, name))
 
 
 def unpack(packages: list[str], folder: Path, architecture: Architecture,
-           backports: bool = False) -> None:
-    run("apt-get", *_apt_options(architecture, backports), "download", *packages, cwd=folder)
+           suite: str = RELEASE) -> None:
+    run("apt-get", *_apt_options(architecture, suite), "download", *packages, cwd=folder)
     for archive in folder.glob("*.deb"):
         run("dpkg-deb", "--extract", archive, folder)
         archive.unlink()

@@ -41,8 +41,8 @@ def _emulator(architecture: debian.Architecture) -> list[str]:
     if architecture != debian.AMD64:
         return [installed]
     packages = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
-    folder = cached(f"qemu-{debian.RELEASE}-backports",
-                    lambda folder: debian.unpack(packages, folder, debian.NATIVE, backports=True))
+    folder = cached(f"qemu-{debian.BACKPORTS}",
+                    lambda folder: debian.unpack(packages, folder, debian.NATIVE, debian.BACKPORTS))
     return [f"{folder}/usr/bin/{name}", "-L", f"{folder}/usr/share/seabios"]
 
 
@@ -77,6 +77,7 @@ class Guest(Node):
         self.architecture = self.kernel.architecture
         self._copies: dict[Path, str] = {}
         self._present: set[str] = set()
+        self._drivers: set[str] = set()
         self._checked = 0
         with tempfile.TemporaryDirectory() as scratch:
             self._boot(self._initramfs(Path(scratch)), command_line, cpus)
@@ -120,6 +121,14 @@ class Guest(Node):
             yield
         finally:
             self.run("rmmod", name)
+
+    def load_drivers(self, *names: str) -> None:
+        """Loads some of kernels.DRIVERS, with what they depend on. They stay loaded."""
+        for name in names:
+            for module in self.kernel.drivers[name]:
+                if module.stem not in self._drivers:
+                    self.run("insmod", module, *kernels.DRIVERS.get(module.stem, []))
+                    self._drivers.add(module.stem)
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -2,11 +2,12 @@
 
 import functools
 import hashlib
+import json
 import lzma
 import os
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import debian
@@ -18,6 +19,14 @@ SOURCE = "linux-source-6.12"
 
 # Debian's modules that every guest loads. The agent needs the first two.
 BOOT_MODULES = ["virtio_pci", "virtio_console", "veth"]
+# Those that a test may ask for, with their parameters.
+DRIVERS: dict[str, list[str]] = {
+    "loop": [], "fuse": [], "overlay": [], "nfsv3": [],
+    "crc32c_generic": [],  # the next three need it, but do not list it as a dependency
+    "ext4": [], "xfs": [], "btrfs": [],
+    # /dev/nullb0, whose requests end after 20 ms, in a timer's interrupt
+    "null_blk": ["irqmode=2", "completion_nsec=20000000"],
+}
 
 
 @dataclass(frozen=True)
@@ -26,22 +35,26 @@ class Kernel:
     architecture: debian.Architecture
     boot_modules: tuple[Path, ...]  # in the order of loading
     build_tree: Callable[[], Path]  # the folder for `make -C`
+    drivers: dict[str, list[Path]] = field(default_factory=dict)  # each in the order of loading
 
 
-def _debian_kernel(flavour: str, architecture: debian.Architecture) -> Kernel:
-    package = debian.dependency(f"linux-image-{flavour}", "linux-image-", architecture)
+def _debian_kernel(flavour: str, architecture: debian.Architecture,
+                   suite: str = debian.RELEASE) -> Kernel:
+    package = debian.dependency(f"linux-image-{flavour}", "linux-image-", architecture, suite)
     release = package.removeprefix("linux-image-")
 
     def unpack_image(folder: Path) -> None:
         tree = folder / "tree"
         tree.mkdir()
-        debian.unpack([package], tree, architecture)
+        debian.unpack([package], tree, architecture, suite)
         (tree / f"boot/vmlinuz-{release}").rename(folder / "vmlinuz")
         (tree / f"boot/config-{release}").rename(folder / "config")
         for number, module in enumerate(_with_dependencies(tree, BOOT_MODULES)):
-            data = module.read_bytes()
-            name = f"{number:02}-{module.name.removesuffix('.xz')}"
-            (folder / name).write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
+            _extract(module, folder, f"{number:02}-")
+        (folder / "drivers").mkdir()
+        (folder / "drivers.json").write_text(json.dumps({
+            name: [_extract(module, folder / "drivers")
+                   for module in _with_dependencies(tree, [name])] for name in DRIVERS}))
         shutil.rmtree(tree)
 
     def unpack_headers(folder: Path) -> None:
@@ -56,8 +69,12 @@ def _debian_kernel(flavour: str, architecture: debian.Architecture) -> Kernel:
     def build_tree() -> Path:
         return cached(f"headers/{release}", unpack_headers) / f"usr/src/linux-headers-{release}"
 
-    folder = cached(f"kernels/{release}-{_digest(' '.join(BOOT_MODULES).encode())}", unpack_image)
-    return Kernel(folder / "vmlinuz", architecture, tuple(sorted(folder.glob("*.ko"))), build_tree)
+    digest = _digest(" ".join([*BOOT_MODULES, *DRIVERS]).encode())
+    folder = cached(f"kernels/{release}-{digest}", unpack_image)
+    drivers = {name: [folder / "drivers" / file for file in files]
+               for name, files in json.loads((folder / "drivers.json").read_text()).items()}
+    return Kernel(folder / "vmlinuz", architecture, tuple(sorted(folder.glob("*.ko"))), build_tree,
+                  drivers)
 
 
 def _built_kernel(config: Path) -> Kernel:
@@ -97,11 +114,19 @@ def _with_dependencies(tree: Path, names: list[str]) -> list[Path]:
     return ordered
 
 
+def _extract(module: Path, folder: Path, prefix: str = "") -> str:
+    """Copies a module, uncompressed, and returns the copy's name."""
+    name, data = prefix + module.name.removesuffix(".xz"), module.read_bytes()
+    (folder / name).write_bytes(lzma.decompress(data) if module.suffix == ".xz" else data)
+    return name
+
+
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 
 
 KERNELS: dict[str, Callable[[], Kernel]] = {
+    "5.10": lambda: _debian_kernel("amd64", debian.AMD64, "bullseye"),  # too old to be traced
     "6.1": lambda: _debian_kernel("amd64", debian.AMD64),
     "6.12": lambda: _debian_kernel("6.12-amd64", debian.AMD64),
     "6.12-rt": lambda: _debian_kernel("6.12-rt-amd64", debian.AMD64),
