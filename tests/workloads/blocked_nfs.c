@@ -1,0 +1,93 @@
+/* An NFSv3 server on 127.0.0.1 with one empty directory: enough for mount and statfs (RFC 1813). */
+#include "slow_scene.h"
+
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define LAST_FRAGMENT 0x80000000U
+#define MOUNT_PROGRAM 100005
+#define PROCEDURE_MOUNT 1
+#define PROCEDURE_GETATTR 1
+#define PROCEDURE_FSSTAT 18
+/* The words of a call, and of a reply, which begins with its length. */
+#define CALL_PROGRAM 3
+#define CALL_PROCEDURE 5
+#define REPLY_HEADER 7
+#define REPLY_WORDS 40
+
+/* Zeroes mean success and no attributes, so most procedures need nothing else. */
+static bool answer(int client)
+{
+    uint32_t mark, call[256], reply[REPLY_WORDS] = {0}, *result = reply + REPLY_HEADER;
+
+    if (recv(client, &mark, sizeof(mark), MSG_WAITALL) != sizeof(mark))
+        return false;
+    size_t size = ntohl(mark) & ~LAST_FRAGMENT;
+    if (size > sizeof(call) || recv(client, call, size, MSG_WAITALL) != (ssize_t)size)
+        return false;
+
+    uint32_t procedure = ntohl(call[CALL_PROCEDURE]);
+    if (ntohl(call[CALL_PROGRAM]) == MOUNT_PROGRAM) {
+        if (procedure == PROCEDURE_MOUNT) {
+            result[1] = htonl(4);             /* the length of the root's handle */
+            result[3] = result[4] = htonl(1); /* one flavour of credentials: AUTH_UNIX */
+        }
+    } else if (procedure == PROCEDURE_GETATTR) {
+        result[1] = htonl(2); /* a directory */
+        result[2] = htonl(0755);
+        result[3] = result[15] = htonl(1); /* its links, and its inode number */
+    } else if (procedure == PROCEDURE_FSSTAT) {
+        scene_stall();
+    }
+    reply[0] = htonl(LAST_FRAGMENT | (sizeof(reply) - sizeof(mark)));
+    reply[1] = call[0];
+    reply[2] = htonl(1);
+    return send(client, reply, sizeof(reply), MSG_NOSIGNAL) > 0;
+}
+
+/* Mounting takes several connections, one after another. */
+static void serve(int listener)
+{
+    struct pollfd next = {listener, POLLIN, 0};
+
+    for (int timeout_ms = 60000; poll(&next, 1, timeout_ms) > 0;) {
+        int client = CHECK(accept(listener, NULL, NULL));
+
+        while (answer(client))
+            continue;
+        close(client);
+        timeout_ms = scene_is_over() ? 0 : 10000;
+    }
+}
+
+static void step_statfs(void)
+{
+    CHECK(statfs("nfs", &(struct statfs){0}));
+}
+
+WORKLOAD(blocked_nfs, "every statfs waits for a slow NFS server")
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    char options[160];
+
+    scene_begin(100);
+    int listener = CHECK(socket(AF_INET, SOCK_STREAM, 0));
+    CHECK(bind(listener, (struct sockaddr *)&address, sizeof(address)));
+    CHECK(getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof(address)}));
+    CHECK(listen(listener, 4));
+    scene_serve("nfs-server", serve, listener);
+    snprintf(
+        options, sizeof(options),
+        "vers=3,addr=127.0.0.1,proto=tcp,mountproto=tcp,port=%d,mountport=%d,soft,nolock,noacl",
+        ntohs(address.sin_port), ntohs(address.sin_port));
+    CHECK(mkdir("nfs", 0755));
+    CHECK(mount("127.0.0.1:/", "nfs", "nfs", 0, options));
+    scene_add((struct party){.name = "victim", .step = step_statfs});
+    scene_play();
+}
