@@ -16,6 +16,8 @@ struct example {
 
 /* clang-format off */
 static const struct example linux_6_1[] = {
+    {"writeback", "balance_dirty_pages",
+     "balance_dirty_pages balance_dirty_pages_ratelimited_flags"},
     {"disk", "filemap_get_pages",
      "io_schedule folio_wait_bit_common filemap_get_pages filemap_read xfs_file_buffered_read "
      "xfs_file_read_iter vfs_read __x64_sys_pread64"},

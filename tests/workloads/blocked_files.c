@@ -93,13 +93,13 @@ static void step_spin(void)
  * --direct, --mapped   with O_DIRECT, or by a page fault
  * --file=data          its name
  * --device=PATH        a block device to read, in place of the slow disk
- * --bystander          a busy process shares the reader's CPU
+ * --busy               a party named `bystander` shares the reader's CPU
  */
 WORKLOAD(blocked_read, "every read waits for the disk")
 {
     const char *device = option_text("device", NULL);
     int flags = option_flag("direct") ? O_DIRECT : 0;
-    bool bystander = option_flag("bystander");
+    bool bystander = option_flag("busy");
 
     scene_begin(20);
     if (device) {

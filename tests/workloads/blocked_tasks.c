@@ -155,7 +155,7 @@ static void interrupt(int number)
 /*
  * --kind=flock     or fcntl, lease
  * --timeout-ms=N   a timer ends each of the victim's waits
- * --sender         a party of that name ends them with signals
+ * --signals        a party named `sender` ends them with signals
  */
 WORKLOAD(blocked_file_lock, "a lock file is held by a program that sleeps in user space")
 {
@@ -166,7 +166,7 @@ WORKLOAD(blocked_file_lock, "a lock file is held by a program that sleeps in use
     CHECK(sigaction(SIGIO, &(struct sigaction){.sa_handler = SIG_IGN}, NULL));
     victim = scene_add((struct party){.name = "victim", .step = step_want_file, .mortal = true});
     scene_add((struct party){.name = "holder", .step = step_hold_file, .pause_ms = 10});
-    if (option_flag("sender"))
+    if (option_flag("signals"))
         scene_add((struct party){.name = "sender", .step = step_signal, .pause_ms = 50});
     scene_play();
 }

@@ -71,7 +71,9 @@ static void answer(int device, const struct fuse_in_header *request)
         REPLY(struct fuse_attr_out, .attr_valid = VALID_SECONDS, .attr = attributes(node));
         break;
     case FUSE_OPEN:
-        REPLY(struct fuse_open_out, .open_flags = node == NODE_DIRECT ? FOPEN_DIRECT_IO : 0);
+        /* A killed scene could not exit if its close waited behind a stall that its exit ends. */
+        REPLY(struct fuse_open_out,
+              .open_flags = FOPEN_NOFLUSH | (node == NODE_DIRECT ? FOPEN_DIRECT_IO : 0));
         break;
     case FUSE_READ:
         reply(device, request, 0, contents + reading->offset, reading->size);
