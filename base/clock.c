@@ -35,6 +35,14 @@ uint64_t clock_now_ns(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_tick_ns(void)
+{
+    struct timespec period;
+
+    clock_getres(CLOCK_MONOTONIC_COARSE, &period);
+    return period.tv_nsec;
+}
+
 double clock_unix_seconds(uint64_t monotonic_ns)
 {
     return ns_to_seconds(read_clock(CLOCK_REALTIME) - clock_now_ns() + monotonic_ns);

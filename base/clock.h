@@ -9,6 +9,8 @@
 
 /* CLOCK_MONOTONIC, which is also the clock of the BPF programs. */
 uint64_t clock_now_ns(void);
+/* The period of the kernel's tick. */
+uint64_t clock_tick_ns(void);
 /* The Unix time, in seconds, of a reading of clock_now_ns. */
 double clock_unix_seconds(uint64_t monotonic_ns);
 

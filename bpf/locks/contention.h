@@ -140,7 +140,7 @@ __noinline int note_sleep(struct slot *slot)
     __u64 now_ns = slot->type == LOCK_MUTEX ? bpf_ktime_get_ns() : slot->begin_ns;
     struct stack_request seen;
 
-    slot->flags |= SLOT_SLEPT | daemon_flag(bpf_get_current_task_btf());
+    slot->flags |= SLOT_SLEPT | daemon_flag(bpf_get_current_task_btf()->flags);
     if (!settings.owners)
         return 0;
     if (now_ns - control.slept_ns > SLEPT_NOTICE_NS)

@@ -20,13 +20,3 @@ PROGRAM(klock_release, "tp_btf/contended_release", TIMED_RELEASE)
     if (instance)
         note_release(arguments, cpu, instance, arguments[0], RECORD_RELEASE);
 }
-
-/* A sleeping lock's release shows as the wake-up of a waiter, in the releaser's own context. */
-PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING)
-{
-    struct slot *slot = at(&slots, find_slot(((struct task_struct *)arguments[0])->pid));
-    struct instance *instance = slot && slot->lock ? instance_of(slot) : NULL;
-
-    if (instance)
-        note_release(arguments, cpu, instance, slot->lock, RECORD_WAKE);
-}

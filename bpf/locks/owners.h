@@ -117,20 +117,6 @@ static __always_inline void leave_instance(struct instance *instance, const stru
         __sync_fetch_and_add(&instance->word, -1);
 }
 
-static __always_inline struct subject subject_of(const struct slot *slot, enum record_type type)
-{
-    struct subject subject;
-
-    __builtin_memset(&subject, 0, sizeof(subject));
-    subject.type = type;
-    subject.cpu = slot->cpu;
-    subject.lock = slot->lock;
-    subject.begin_ns = slot->begin_ns;
-    subject.class_id = slot->class_id;
-    subject.flags = slot->flags & SLOT_SLEPT ? WAIT_SLEPT : 0;
-    return subject;
-}
-
 static __always_inline void note_hold(struct subject *subject, const struct instance *instance)
 {
     subject->hold_ns = instance->hold_ns;

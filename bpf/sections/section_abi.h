@@ -68,8 +68,8 @@ struct section_settings {
 struct section_control {
     __u32 code_count; /* from user space, before the programs attach */
     struct code_range code[MAX_CODE_RANGES];
-    __u64 tick_function;                    /* of the kernel's own tick */
-    __u64 tick_spin_ns;                     /* its period, if it is to look for spinning */
+    __u64 tick_functions[2]; /* of the kernel's own tick; older kernels have a namesake */
+    __u64 tick_spin_ns;      /* its period, if it is to look for spinning */
     __u64 CACHE_LINE bar_ns[SECTION_KINDS]; /* from user space: longer sections are sampled */
     __u64 CACHE_LINE tick_ns;               /* roughly the last tick on any CPU */
     __u64 silence_from_ns, silence_to_ns;   /* the last time that there was none for long */

@@ -9,14 +9,6 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct pt_regs___x86 {
-    unsigned long ip;
-};
-
-struct pt_regs___arm64 {
-    __u64 pc;
-};
-
 struct hrtimer {
     __s64 _softexpires; /* NOLINT: the kernel's name */
     void *function;
@@ -37,8 +29,6 @@ struct bpf_perf_event_data_kern {
 };
 
 #pragma clang attribute pop
-
-#define ON_X86 bpf_core_field_exists(((struct pt_regs___x86 *)0)->ip)
 
 /* Takes the address of a struct pt_regs. */
 static __always_inline __u64 interrupted_address(__u64 registers)

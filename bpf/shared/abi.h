@@ -52,6 +52,8 @@ enum budget_id {
     BUDGET_SITE = CLASS_BUDGETS,
     BUDGET_SECTION,
     BUDGET_TICK,
+    BUDGET_SHORT_SLEEP, /* these two have one for each cgroup */
+    BUDGET_LONG_SLEEP,
     BUDGETS
 };
 
@@ -109,10 +111,13 @@ struct cgroup_entry {
     struct entry_head head; /* claimed with the cgroup's id */
     __u64 parent_id;        /* 0 for the root */
     char name[CGROUP_NAME_SIZE];
+    __u64 due_ns[2];
 };
 
 struct cgroup_totals {
-    __u64 count, wait_ns;
+    struct {
+        __u64 count, wait_ns;
+    } of[WAIT_SOURCES];
 };
 
 /* Waits in flight */
@@ -120,8 +125,9 @@ struct cgroup_totals {
 enum slot_flag {
     SLOT_SLEPT = 1,
     SLOT_INTERRUPT = 2,
-    SLOT_DRAWN = 4,  /* to be sampled if it is brief */
-    SLOT_DAEMON = 8, /* a kernel thread with a loop of its own, which may wait for work */
+    SLOT_DRAWN = 4,    /* to be sampled if it is brief */
+    SLOT_DAEMON = 8,   /* a kernel thread with a loop of its own, which may wait for work */
+    SLOT_ADOPTED = 16, /* it began before the programs attached, at begin_ns or earlier */
 };
 
 /* Only the waiter writes its slot. User space frees one whose end was missed. */
@@ -171,6 +177,7 @@ enum timed_program {
     TIMED_END,
     TIMED_RELEASE,
     TIMED_WAKING,
+    TIMED_SWITCH,
     TIMED_TICK,
     TIMED_KERNEL_TICK,
     TIMED_IRQ_OFF,
@@ -254,16 +261,20 @@ enum record_type {
     RECORD_HOLDER,     /* a tick found this task holding a mutex that others want */
     RECORD_QUEUE_HOLD, /* the hold of the sample with this record's time has been measured */
     RECORD_TICK_SPIN,  /* as RECORD_SPIN, from the kernel's own tick */
+    RECORD_WAKER,      /* this task ends the blocked wait of the next record */
+    RECORD_SLEEP,      /* a blocked wait ended */
     RECORD_SECTION,    /* a critical section ended */
     RECORD_SPIN,       /* a tick found spinning that no tracepoint reports */
     RECORD_PAUSE,      /* the whole machine stood still */
 };
 
 enum wait_flag {
-    WAIT_ABORTED = 1,
-    WAIT_SLEPT = 2,
+    WAIT_SLEPT = SLOT_SLEPT,
+    WAIT_OF_DAEMON = SLOT_DAEMON,
+    WAIT_ADOPTED = SLOT_ADOPTED,
+    WAIT_ABORTED = 2,
     WAIT_HELD_ALREADY = 4, /* a reader woke up to a hold that goes on */
-    WAIT_MEASURED = 8,     /* a RECORD_QUEUE_HOLD follows, if the hold causes any waiting */
+    WAIT_MEASURED = 32,    /* a RECORD_QUEUE_HOLD follows, if the hold causes any waiting */
 };
 
 enum run_state {
@@ -296,6 +307,7 @@ struct subject {
             __u64 previous_hold_ns;
             __u16 class_id;
             __u8 flags, hold_flags;
+            __u8 clue; /* enum sleep_clue */
         };
         struct {
             __u64 spinlock, held_ns, caused_ns;
@@ -355,7 +367,7 @@ struct settings {
 struct control {
     struct {
         __u64 releases_since_ns; /* when contended_release was attached, or 0 */
-        __u32 own_pid;
+        __u32 own_pid, releases_by_waking;
     } CACHE_LINE set;
 
     struct budget budgets[BUDGETS];

@@ -5,8 +5,8 @@
 
 #define FIRST_LONG_WAIT_NS 1000000
 
-/* A shard that is not shared belongs to one program on one CPU. It has one writer in all four
- * contexts, since the kernel skips a program that would interrupt itself. */
+/* A shard that is not shared belongs, for each source, to one program on one CPU. It has one writer
+ * in all four contexts, since the kernel skips a program that would interrupt itself. */
 #define add_to(place, amount)                                              \
     (settings.shared_shards ? (void)__sync_fetch_and_add(&(place), amount) \
                             : (void)(ONCE(place) += (amount)))
@@ -37,6 +37,17 @@ static __always_inline __u32 own_shard(enum timed_program program)
     return 1 + (settings.shared_shards ? cpu % SHARED_SHARDS : 2 * cpu + (program == TIMED_END));
 }
 
+static __always_inline void count_for_cgroup(__u32 shard, __u32 cgroup, enum wait_source source,
+                                             __u64 wait_ns)
+{
+    struct cgroup_totals *totals = at(&cgroup_totals, shard * settings.cgroup_count + cgroup);
+
+    if (totals) {
+        add_to(totals->of[source].count, 1);
+        add_to(totals->of[source].wait_ns, wait_ns);
+    }
+}
+
 static __always_inline void count_wait(__u32 shard, __u32 class_id, __u32 cgroup, __u64 wait_ns,
                                        bool aborted)
 {
@@ -62,14 +73,8 @@ static __always_inline void count_wait(__u32 shard, __u32 class_id, __u32 cgroup
             counts->max_ns = displaced_ns;
     }
     add_to(counts->sum_ns, wait_ns);
-
-    struct cgroup_totals *totals =
-        settings.cgroups ? at(&cgroup_totals, shard * settings.cgroup_count + cgroup) : NULL;
-
-    if (totals) {
-        add_to(totals->count, 1);
-        add_to(totals->wait_ns, wait_ns);
-    }
+    if (settings.cgroups)
+        count_for_cgroup(shard, cgroup, SOURCE_LOCKS, wait_ns);
 }
 
 static __always_inline void count_leftover(struct cpu_state *cpu, __u32 shard)

@@ -13,7 +13,15 @@ enum wait_kind {
     LOCK_RT_RWLOCK,
     LOCK_TYPES, /* the kinds before this one are lock waits */
     KIND_SECTION = LOCK_TYPES,
+    KIND_BLOCKED,
     WAIT_KINDS
+};
+
+/* The sources whose waits are counted. */
+enum wait_source {
+    SOURCE_LOCKS,
+    SOURCE_BLOCKED,
+    WAIT_SOURCES
 };
 
 enum lock_mode {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/locks/looks.h"
-#include "bpf/shared/counting.h"
+#include "bpf/sleeps/blocked.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -13,6 +13,10 @@ struct {
 
 char read_result[READ_SIZE];
 
+enum bpf_func_id___newer {
+    BPF_FUNC_map_lookup_percpu_elem___newer /* Linux 5.19 */
+};
+
 /* Finds the per-CPU areas with no symbols: all per-CPU variables lie equally far apart. */
 SEC("syscall")
 int klock_survey(struct survey_request *request)
@@ -22,6 +26,9 @@ int klock_survey(struct survey_request *request)
 
     request->task = (__u64)task;
     request->pid = bpf_get_current_pid_tgid() >> 32;
+    if (!bpf_core_enum_value_exists(enum bpf_func_id___newer,
+                                    BPF_FUNC_map_lookup_percpu_elem___newer))
+        return 0;
     request->percpu_here = (__u64)bpf_map_lookup_elem(&percpu_marker, &zero);
     request->percpu_there = (__u64)bpf_map_lookup_percpu_elem(&percpu_marker, &zero, request->cpu);
     if (bpf_core_field_exists(task->se.cfs_rq))
@@ -59,15 +66,21 @@ int klock_look(const struct look_request *request)
     __u64 now_ns = bpf_ktime_get_ns();
     struct stack_request waiter = {slot.task, subject_of(&slot, RECORD_WAITING)};
 
-    if (tid_of(slot.task) != slot.tid || !is_still_contending(&slot))
+    bool blocked = slot.type == KIND_BLOCKED;
+
+    if (tid_of(slot.task) != slot.tid ||
+        !(blocked ? is_still_asleep(&slot) : is_still_contending(&slot)))
         return false;
+    if (blocked)
+        waiter.subject.clue = find_clue(slot.task, now_ns - slot.begin_ns);
     if (request->waiter) {
         if (instance)
             note_hold(&waiter.subject, instance);
         report_task(&waiter.subject, slot.task, now_ns);
         leave_to_iterator(&waiter);
     }
-    look_at_owner(&slot, request->owner_again, now_ns);
+    if (!blocked)
+        look_at_owner(&slot, request->owner_again, now_ns);
     return true;
 }
 

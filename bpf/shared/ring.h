@@ -5,6 +5,20 @@
 
 #define RING_TRIES 4
 
+static __always_inline struct subject subject_of(const struct slot *slot, enum record_type type)
+{
+    struct subject subject;
+
+    __builtin_memset(&subject, 0, sizeof(subject));
+    subject.type = type;
+    subject.cpu = slot->cpu;
+    subject.lock = slot->lock;
+    subject.begin_ns = slot->begin_ns;
+    subject.class_id = slot->class_id;
+    subject.flags = slot->flags & (SLOT_SLEPT | SLOT_DAEMON | SLOT_ADOPTED);
+    return subject;
+}
+
 /* Returns the record, which must be passed to record_finish with `position`; or NULL. */
 static __always_inline struct record *record_start(const struct subject *subject, __u64 now_ns,
                                                    __u64 *position)
@@ -45,7 +59,8 @@ static __always_inline void set_depth(struct record *record, long bytes)
 
 static __always_inline bool is_on_cpu(__u64 task)
 {
-    return BPF_CORE_READ_BITFIELD_PROBED((struct task_struct *)task, on_cpu); /* its size varies */
+    /* Its size varies, and its lowest byte comes first. */
+    return (__u8)read_int(task + bpf_core_field_offset(((struct task_struct *)0)->on_cpu));
 }
 
 static __always_inline __u32 tid_of(__u64 task)

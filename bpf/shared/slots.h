@@ -32,9 +32,9 @@ static __always_inline __u32 switches_of(struct task_struct *task)
     return task->nvcsw + task->nivcsw;
 }
 
-static __always_inline __u8 daemon_flag(struct task_struct *task)
+static __always_inline __u8 daemon_flag(__u32 task_flags)
 {
-    return (task->flags & (TASK_IS_KERNEL_THREAD | TASK_RUNS_WORK_ITEMS)) == TASK_IS_KERNEL_THREAD
+    return (task_flags & (TASK_IS_KERNEL_THREAD | TASK_RUNS_WORK_ITEMS)) == TASK_IS_KERNEL_THREAD
                ? SLOT_DAEMON
                : 0;
 }

@@ -33,8 +33,17 @@
 
 /* In task_struct.flags. A task that runs a guest has preemption off for as long as it does. */
 #define TASK_RUNS_GUEST 1
+#define TASK_IS_EXITING 4
+#define TASK_SERVES_IO_URING 0x10
 #define TASK_RUNS_WORK_ITEMS 0x20
 #define TASK_IS_KERNEL_THREAD 0x200000
+
+/* In task_struct.__state. */
+#define STATE_INTERRUPTIBLE 1
+#define STATE_UNINTERRUPTIBLE 2
+#define STATE_KILLABLE 0x100
+#define STATE_IDLE 0x400
+#define STATE_RT_LOCK 0x1000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -102,7 +111,68 @@ struct cgroup {
 };
 
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
+};
+
+struct pt_regs___x86 {
+    unsigned long di, orig_ax, ip;
+};
+
+struct pt_regs___arm64 {
+    __u64 pc, pstate, orig_x0;
+    __s32 syscallno;
+};
+
+struct list_head {
+    struct list_head *next, *prev;
+};
+
+struct backing_dev_info {
+    void *dev;
+};
+
+struct super_block {
+    unsigned long s_magic;
+    struct backing_dev_info *s_bdi;
+};
+
+struct inode {
+    unsigned short i_mode;
+    struct super_block *i_sb;
+};
+
+struct dentry {
+    struct inode *d_inode;
+};
+
+struct path {
+    struct dentry *dentry;
+};
+
+struct nameidata {
+    struct path path;
+};
+
+struct file {
+    struct inode *f_inode;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct signal_struct {
+    struct list_head thread_head;
+};
+
+struct rq {
+    __u64 clock_task;
 };
 
 struct cfs_rq {
@@ -110,6 +180,7 @@ struct cfs_rq {
 };
 
 struct sched_entity {
+    __u64 exec_start;
     struct cfs_rq *cfs_rq;
 };
 
@@ -131,6 +202,13 @@ struct task_struct {
     unsigned int flags;
     unsigned long min_flt;
     __u32 kstack_offset;
+    unsigned int in_iowait : 1, frozen : 1;
+    void *stack, *vfork_done;
+    struct task_struct *group_leader;
+    struct list_head tasks, children, sibling, thread_node;
+    struct signal_struct *signal;
+    struct files_struct *files;
+    struct nameidata *nameidata;
 };
 
 struct kmem_cache_order_objects {
@@ -161,6 +239,8 @@ struct bpf_iter__task {
 
 #pragma clang attribute pop
 
+#define ON_X86 bpf_core_field_exists(((struct pt_regs___x86 *)0)->ip)
+
 enum pageflags {
     PG_slab
 }; /* up to Linux 6.9 */
@@ -177,6 +257,14 @@ extern void bpf_task_release(struct task_struct *task) __ksym;
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
 #define VIEW_AS(type, address) \
     ((type *)bpf_rdonly_cast((void *)(address), bpf_core_type_id_kernel(type)))
+/* A member of the struct at an address, or 0 if that cannot be read. */
+#define PEEK(type, address, member) (VIEW_AS(type, address)->member)
+#else
+#define PEEK(type, address, member)    \
+    ({                                 \
+        type *at_ = (type *)(address); \
+        BPF_CORE_READ(at_, member);    \
+    })
 #endif
 #if WITH_SLAB_KFUNC
 extern struct kmem_cache *bpf_get_kmem_cache(__u64 address) __ksym;

@@ -38,7 +38,7 @@ static void add_waits(struct caller_series *series, const struct harvest *harves
 {
     CLEANUP(map_free) struct map sums = {0};
 
-    vec_for_each(wait, &harvest->batch->waits) {
+    for_each_of_source(wait, &harvest->batch->waits, SOURCE_LOCKS) {
         struct caller_key key = {{wait->resource.name, wait->resource.type, LOCK_WRITE},
                                  stack_function(wait->waiter.stack)};
         struct tally *sum = map_put(&sums, &key, sizeof(key), sizeof(*sum), NULL);

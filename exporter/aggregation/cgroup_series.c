@@ -6,54 +6,70 @@
 
 #include <string.h>
 
-struct cgroup_series {
-    struct table suffered, blamed, subtrees;
-    struct map gains; /* those not yet counted */
-};
-
-/* What a pod with no name yet has gained is held back this long, so that it gets one series. */
+/* A pod with no name yet has what it gains held back this long, so that it gets one series. */
 #define HOLD_BACK_NS (2500 * NS_PER_MS)
 #define MOST_HELD_BACK 1024
 
-struct cgroup_member {
-    struct member member;
-    uint64_t count, wait_ns;
+enum workload_table {
+    SUFFERED,
+    BLAMED,
+    BLOCKED,
+    WORKLOAD_TABLES
 };
 
-enum gain_kind {
-    GAIN_SUFFERED,
-    GAIN_BLAMED_BY_SELF,
-    GAIN_BLAMED_BY_OTHER
+/* Their labels are a workload's four, and then those of a gain's `more`. */
+static const struct {
+    enum family_id family;
+    unsigned label_count, caps; /* how many times --series.max-cgroups */
+} tables[WORKLOAD_TABLES] = {
+    [SUFFERED] = {CGROUP_WAIT_SECONDS, 4, 1},
+    [BLAMED] = {CGROUP_BLAMED_SECONDS, 6, 1},
+    [BLOCKED] = {CGROUP_BLOCKED_SECONDS, 5, 2},
+};
+
+struct cgroup_series {
+    struct table tables[WORKLOAD_TABLES], subtrees;
+    struct map gains; /* those not yet counted */
 };
 
 /* What one series is about to gain. Adding up first lets a table judge a whole harvest's worth. */
 struct gain {
-    enum gain_kind kind;
-    const char *lock;
+    enum workload_table table;
     const struct workload *workload;
+    const char *more[2]; /* constant or interned */
     uint64_t count, wait_ns, since_ns;
 };
 
-static struct cgroup_member *overflow(struct cgroup_series *series, enum gain_kind kind)
+/* Where a gain goes that earns no series. It keeps those labels that have few values. */
+static const char *const *overflow_labels(const struct gain *gain,
+                                          const char *labels[FAMILY_MAX_LABELS])
 {
-    bool self = kind == GAIN_BLAMED_BY_SELF;
-    const char *labels[] = {"other", "", "", "", self ? "self" : "other", self ? "" : "other"};
-
-    return table_pin(kind == GAIN_SUFFERED ? &series->suffered : &series->blamed, labels);
+    labels[0] = "other";
+    labels[1] = labels[2] = labels[3] = "";
+    labels[4] = gain->more[0];
+    labels[5] = gain->more[1] && *gain->more[1] ? "other" : "";
+    return labels;
 }
 
 static void init(void *state, const struct config *config)
 {
     struct cgroup_series *series = state;
-
     unsigned cap = config->series.max_cgroups;
 
-    table_init_capped(&series->suffered, config, cap, 4, sizeof(struct cgroup_member));
-    table_init_capped(&series->blamed, config, cap, 6, sizeof(struct cgroup_member));
-    table_init_capped(&series->subtrees, config, cap, 1, sizeof(struct cgroup_member));
-    for (enum gain_kind kind = GAIN_SUFFERED; kind <= GAIN_BLAMED_BY_OTHER; kind++)
-        overflow(series, kind);
+    for (enum workload_table table = 0; table < WORKLOAD_TABLES; table++)
+        table_init_capped(&series->tables[table], config, tables[table].caps * cap,
+                          tables[table].label_count, sizeof(struct counter_member));
+    table_init_capped(&series->subtrees, config, cap, 1, sizeof(struct counter_member));
+    table_pin(&series->tables[SUFFERED], LABELS("other", "", "", ""));
+    table_pin(&series->tables[BLAMED], LABELS("other", "", "", "", "self", ""));
+    table_pin(&series->tables[BLAMED], LABELS("other", "", "", "", "other", "other"));
     table_pin(&series->subtrees, LABELS("/"));
+}
+
+static void forget_gain(struct cgroup_series *series, struct gain *gain)
+{
+    ref_put(gain->workload);
+    map_remove(&series->gains, gain);
 }
 
 static void release(void *state)
@@ -61,69 +77,71 @@ static void release(void *state)
     struct cgroup_series *series = state;
 
     map_for_each(struct gain, gain, &series->gains)
-        ref_put(gain->workload);
+        forget_gain(series, gain);
     map_free(&series->gains);
-    table_free(&series->suffered);
-    table_free(&series->blamed);
+    for (enum workload_table table = 0; table < WORKLOAD_TABLES; table++)
+        table_free(&series->tables[table]);
     table_free(&series->subtrees);
+}
+
+static uint64_t label_hash(const struct workload *workload)
+{
+    return hash_bytes(HASH_SEED, workload->cgroup, strlen(workload->cgroup));
+}
+
+static void keep_better_named(const struct workload **kept, const struct workload *offered)
+{
+    if (!*kept || (*kept)->provisional || (*offered->pod && !*(*kept)->pod)) {
+        ref_put(*kept);
+        *kept = ref_get(offered);
+    }
 }
 
 static void add_gain(struct cgroup_series *series, const struct gain *more)
 {
-    const char *cgroup = more->workload->cgroup;
-    uint64_t key[] = {hash_bytes(HASH_SEED, cgroup, strlen(cgroup)), more->kind,
-                      (uintptr_t)more->lock};
+    uint64_t key[] = {label_hash(more->workload), more->table, (uintptr_t)more->more[0],
+                      (uintptr_t)more->more[1]};
     bool added;
     struct gain *gain = map_put(&series->gains, key, sizeof(key), sizeof(*gain), &added);
 
-    if (added) {
-        *gain = *more;
-        ref_get(gain->workload);
-        return;
-    }
+    if (added)
+        *gain = (struct gain){more->table, .more = {more->more[0], more->more[1]},
+                              .since_ns = more->since_ns};
     gain->count += more->count;
     gain->wait_ns += more->wait_ns;
-    if (gain->workload->provisional || (*more->workload->pod && !*gain->workload->pod)) {
-        ref_put(gain->workload);
-        gain->workload = ref_get(more->workload);
-    }
-}
-
-static bool is_unknown(const struct workload *workload)
-{
-    return workload == workload_unknown();
+    keep_better_named(&gain->workload, more->workload);
 }
 
 /* With either side unknown, so is whether the victim was another, and no one is blamed. */
 static void add_blame(struct cgroup_series *series, const struct wait *wait, uint64_t now_ns)
 {
-    for (unsigned i = 0; i < wait->share_count && !is_unknown(wait->waiter.workload); i++) {
+    for (unsigned i = 0; i < wait->share_count && wait->waiter.workload != workload_unknown();
+         i++) {
         const struct workload *owner = wait->shares[i].owner.workload;
         bool self = owner->tenant == wait->waiter.workload->tenant;
 
-        if (!is_unknown(owner))
-            add_gain(series, &(struct gain){self ? GAIN_BLAMED_BY_SELF : GAIN_BLAMED_BY_OTHER,
-                                            self ? NULL : wait->resource.name, owner, 0,
-                                            share_total_ns(wait, &wait->shares[i]), now_ns});
+        if (owner != workload_unknown())
+            add_gain(series,
+                     &(struct gain){BLAMED,
+                                    owner,
+                                    {self ? "self" : "other", self ? "" : wait->resource.name},
+                                    0,
+                                    share_total_ns(wait, &wait->shares[i]),
+                                    now_ns});
     }
 }
 
 static void count_gain(struct cgroup_series *series, const struct gain *gain)
 {
     const struct workload *workload = gain->workload;
-    const char *labels[] = {workload->cgroup,
-                            workload->namespace,
-                            workload->pod,
-                            workload->container,
-                            gain->kind == GAIN_BLAMED_BY_SELF ? "self" : "other",
-                            gain->lock ? gain->lock : ""};
-    struct cgroup_member *member = table_offer(
-        gain->kind == GAIN_SUFFERED ? &series->suffered : &series->blamed, labels, gain->wait_ns);
+    const char *labels[FAMILY_MAX_LABELS] = {workload->cgroup, workload->namespace,
+                                             workload->pod,    workload->container,
+                                             gain->more[0],    gain->more[1]};
+    const char *overflow[FAMILY_MAX_LABELS];
 
-    if (!member)
-        member = overflow(series, gain->kind);
-    member->count += gain->count;
-    member->wait_ns += gain->wait_ns;
+    table_count(&series->tables[gain->table], labels, overflow_labels(gain, overflow),
+                gain->wait_ns)
+        ->count += gain->count;
 }
 
 struct subtree_gain {
@@ -160,12 +178,12 @@ static void count_subtrees(struct table *subtrees, const struct batch *batch)
     }
     map_for_each(struct subtree_gain, gain, &gains) {
         const char *labels[] = {map_key(gain)};
-        struct cgroup_member *member = gain->is_parent || table_find(subtrees, labels)
-                                           ? table_offer(subtrees, labels, gain->wait_ns)
-                                           : NULL;
+        struct counter_member *member = gain->is_parent || table_find(subtrees, labels)
+                                            ? table_offer(subtrees, labels, gain->wait_ns)
+                                            : NULL;
 
         if (member)
-            member->wait_ns += gain->wait_ns;
+            member->ns += gain->wait_ns;
     }
     map_free(&gains);
 }
@@ -175,46 +193,45 @@ static void count_workloads(struct cgroup_series *series, const struct batch *ba
     size_t held_back = 0;
 
     vec_for_each(counts, &batch->cgroups)
-        add_gain(series, &(struct gain){GAIN_SUFFERED, NULL, counts->workload, counts->count,
-                                        counts->wait_ns, batch->end_ns});
-    vec_for_each(wait, &batch->waits)
+        add_gain(
+            series,
+            &(struct gain){
+                SUFFERED, counts->workload, {NULL}, counts->count, counts->wait_ns, batch->end_ns});
+    for_each_of_source(wait, &batch->waits, SOURCE_LOCKS)
         add_blame(series, wait, batch->end_ns);
+    for_each_of_source(wait, &batch->waits, SOURCE_BLOCKED)
+        add_gain(series, &(struct gain){BLOCKED,
+                                        wait->waiter.workload,
+                                        {wait->resource.name},
+                                        0,
+                                        wait->total_ns,
+                                        batch->end_ns});
     map_for_each(struct gain, gain, &series->gains) {
         if (gain->workload->provisional && batch->end_ns < gain->since_ns + HOLD_BACK_NS &&
             held_back++ < MOST_HELD_BACK)
             continue;
         count_gain(series, gain);
-        ref_put(gain->workload);
-        map_remove(&series->gains, gain);
+        forget_gain(series, gain);
     }
-}
-
-static void expose_seconds(const struct table *table, const struct harvest *harvest,
-                           enum family_id family)
-{
-    map_for_each(struct cgroup_member, member, &table->members)
-        expose_like(harvest->out, family, &member->member.series, ns_to_seconds(member->wait_ns));
-    table_expose_usage(table, harvest, family);
 }
 
 static void add_harvest(void *state, const struct harvest *harvest)
 {
     struct cgroup_series *series = state;
-    const struct batch *batch = harvest->batch;
 
     if (!harvest->status->features[FEATURE_CGROUPS].enabled)
         return;
-    table_start(&series->suffered, harvest);
-    table_start(&series->blamed, harvest);
+    for (enum workload_table table = 0; table < WORKLOAD_TABLES; table++)
+        table_start(&series->tables[table], harvest);
     table_start(&series->subtrees, harvest);
-    count_workloads(series, batch);
-    count_subtrees(&series->subtrees, batch);
-    map_for_each(struct cgroup_member, member, &series->suffered.members)
+    count_workloads(series, harvest->batch);
+    count_subtrees(&series->subtrees, harvest->batch);
+    map_for_each(struct counter_member, member, &series->tables[SUFFERED].members)
         expose_like(harvest->out, CGROUP_CONTENTIONS, &member->member.series,
                     (double)member->count);
-    expose_seconds(&series->suffered, harvest, CGROUP_WAIT_SECONDS);
-    expose_seconds(&series->blamed, harvest, CGROUP_BLAMED_SECONDS);
-    expose_seconds(&series->subtrees, harvest, CGROUP_SUBTREE_SECONDS);
+    for (enum workload_table table = 0; table < WORKLOAD_TABLES; table++)
+        table_expose_seconds(&series->tables[table], harvest, tables[table].family);
+    table_expose_seconds(&series->subtrees, harvest, CGROUP_SUBTREE_SECONDS);
 }
 
 const struct series_group cgroup_series = {sizeof(struct cgroup_series), init, add_harvest,

@@ -15,12 +15,6 @@ struct section_member {
     struct lazy_histogram lengths;
 };
 
-/* Labels: type, caller. */
-struct spin_member {
-    struct member member;
-    uint64_t spin_ns;
-};
-
 static void init(void *state, const struct config *config)
 {
     struct critical_series *series = state;
@@ -28,7 +22,7 @@ static void init(void *state, const struct config *config)
     table_init_capped(&series->sections, config, config->series.max_critical_callers, 3,
                       sizeof(struct section_member));
     table_init_capped(&series->spins, config, config->series.max_critical_callers, 2,
-                      sizeof(struct spin_member));
+                      sizeof(struct counter_member));
 }
 
 static void release(void *state)
@@ -41,7 +35,7 @@ static void release(void *state)
         window_free(&series->longest[kind]);
 }
 
-/* The caller is the second label of both families. */
+/* The caller is the second label here. */
 static void *member_or_other(struct table *table, const char *const *labels, uint64_t ns)
 {
     return table_offer(table, labels, ns)
@@ -81,16 +75,10 @@ static void harvest_maxima(struct window *windows, const struct harvest *harvest
 static void harvest_spins(struct table *table, const struct harvest *harvest)
 {
     table_start(table, harvest);
-    vec_for_each(spin, &harvest->batch->spins) {
-        struct spin_member *member =
-            member_or_other(table, LABELS(kind_name(spin->type), spin->caller), spin->ns);
-
-        member->spin_ns += spin->ns;
-    }
-    map_for_each(struct spin_member, member, &table->members)
-        expose_like(harvest->out, UNTRACED_SPIN_SECONDS, &member->member.series,
-                    ns_to_seconds(member->spin_ns));
-    table_expose_usage(table, harvest, UNTRACED_SPIN_SECONDS);
+    vec_for_each(spin, &harvest->batch->spins)
+        table_count(table, LABELS(kind_name(spin->type), spin->caller),
+                    LABELS(kind_name(spin->type), "other"), spin->ns);
+    table_expose_seconds(table, harvest, UNTRACED_SPIN_SECONDS);
 }
 
 static void add_harvest(void *state, const struct harvest *harvest)

@@ -62,6 +62,23 @@ const struct family families[FAMILIES] = {
         "Time in traced waits in a cgroup and all its descendants, removed ones included.",
         .labels = {"cgroup"}},
 
+    [BLOCKED_SECONDS] = {"klock_blocked_seconds", HISTOGRAM,
+        "Duration of blocked waits. The sum over all reasons is exact; the split is estimated for "
+        "short waits.", .labels = {"reason"}, .powers = {-16, 4, 2}},
+    [REASON_BLOCKED_SECONDS] = {"klock_reason_blocked_seconds_total", COUNTER,
+        "Time spent in blocked waits, by what they waited for.", .labels = {"reason"}},
+    [CALLER_BLOCKED_SECONDS] = {"klock_caller_blocked_seconds_total", COUNTER,
+        "Time spent in blocked waits, by the function that slept. "
+        "Short waits are estimated from samples.", .labels = {"reason", "caller"}},
+    [CGROUP_BLOCKED_SECONDS] = {"klock_cgroup_blocked_seconds_total", COUNTER,
+        "Time in blocked waits that the tasks of a pod or cgroup suffered. "
+        "The sum over its reasons is exact.",
+        .labels = {"cgroup", "namespace", "pod", "container", "reason"}},
+    [BLOCKED_TASKS] = {"klock_blocked_tasks", GAUGE,
+        "Blocked waits in flight.", .labels = {"reason"}},
+    [OLDEST_BLOCKED] = {"klock_oldest_blocked_seconds", GAUGE,
+        "Age of the oldest blocked wait in flight.", .labels = {"reason"}},
+
     [CRITICAL_SECONDS] = {"klock_critical_section_seconds", HISTOGRAM,
         "Sections with interrupts or preemption off for longer than --critical.threshold. "
         "The timer source gives lower bounds.",

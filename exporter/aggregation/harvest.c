@@ -53,3 +53,20 @@ void table_expose_usage(const struct table *table, const struct harvest *harvest
            (double)(table->members.count - table->pinned_count));
     expose(harvest->out, SERIES_LIMIT, LABELS(families[family].name), table->limits.members);
 }
+
+struct counter_member *table_count(struct table *table, const char *const *labels,
+                                   const char *const *overflow, uint64_t ns)
+{
+    struct counter_member *member = table_offer(table, labels, ns) ?: table_pin(table, overflow);
+
+    member->ns += ns;
+    return member;
+}
+
+void table_expose_seconds(const struct table *table, const struct harvest *harvest,
+                          enum family_id family)
+{
+    map_for_each(struct counter_member, member, &table->members)
+        expose_like(harvest->out, family, &member->member.series, ns_to_seconds(member->ns));
+    table_expose_usage(table, harvest, family);
+}

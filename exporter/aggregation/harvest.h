@@ -27,7 +27,8 @@ extern const struct series_group {
     /* Takes in the batch, and adds the series to the exposition. */
     void (*harvest)(void *state, const struct harvest *harvest);
     void (*release)(void *state);
-} lock_series, owner_series, caller_series, cgroup_series, critical_series, self_series;
+} lock_series, owner_series, caller_series, blocked_series, cgroup_series, critical_series,
+    self_series;
 
 /* A histogram that is not exposed until it has an observation. Zero one to start. */
 struct lazy_histogram {
@@ -54,3 +55,16 @@ static inline void table_start(struct table *table, const struct harvest *harves
 /* Adds klock_series and klock_series_limit. */
 void table_expose_usage(const struct table *table, const struct harvest *harvest,
                         enum family_id family);
+
+/* A table of plain counters has these members. */
+struct counter_member {
+    struct member member;
+    uint64_t count, ns;
+};
+
+/* Adds to the member with these labels or, if they earn no place, to the one for `overflow`. */
+struct counter_member *table_count(struct table *table, const char *const *labels,
+                                   const char *const *overflow, uint64_t ns);
+/* Adds the members' seconds, and the table's usage. */
+void table_expose_seconds(const struct table *table, const struct harvest *harvest,
+                          enum family_id family);

@@ -49,7 +49,7 @@ static void settle_members(struct lock_series *series, const struct harvest *har
     table_start(&series->locks, harvest);
     vec_for_each(counts, &batch->locks)
         offer(series, &counts->resource, counts->waits.sum_ns);
-    vec_for_each(queue, &batch->queues)
+    for_each_of_source(queue, &batch->queues, SOURCE_LOCKS)
         offer(series, &queue->resource, MIN(queue->oldest_ns, batch->end_ns - batch->start_ns));
     map_for_each(struct lock_member, member, &series->locks.members)
         member->waiters = member->oldest_ns = 0;
@@ -76,13 +76,13 @@ static void add_batch(struct lock_series *series, const struct harvest *harvest)
 
     vec_for_each(counts, &batch->locks)
         add_counts(series, harvest, counts);
-    vec_for_each(queue, &batch->queues) {
+    for_each_of_source(queue, &batch->queues, SOURCE_LOCKS) {
         struct lock_member *member = lock_series_member(series, &queue->resource);
 
         member->waiters += queue->waiters;
         member->oldest_ns = MAX(member->oldest_ns, queue->oldest_ns);
     }
-    vec_for_each(wait, &batch->waits)
+    for_each_of_source(wait, &batch->waits, SOURCE_LOCKS)
         if (wait->wait_ns >= NS_PER_MS && wait->origin == ORIGIN_SAMPLED)
             lazy_offer_exemplar(
                 &lock_series_member(series, &wait->resource)->waits[wait->resource.mode], harvest,

@@ -109,7 +109,7 @@ static void expose_stuck(struct map *stacks, const struct harvest *harvest)
 {
     CLEANUP(map_free) struct map shown = {0};
 
-    vec_for_each(wait, &harvest->batch->in_flight) {
+    for_each_of_source(wait, &harvest->batch->in_flight, SOURCE_LOCKS) {
         const struct party *owner = &wait->shares[0].owner;
         struct stack_label label = label_of(owner->stack);
         const char *const *labels =
@@ -141,7 +141,7 @@ static void add_harvest(void *state, const struct harvest *harvest)
     table_start(&series->owners, harvest);
     table_drop_orphans(&series->owners, &harvest->locks->locks);
     add_holds(series, harvest);
-    vec_for_each(wait, &harvest->batch->waits)
+    for_each_of_source(wait, &harvest->batch->waits, SOURCE_LOCKS)
         for (unsigned i = 0; wait->slept && i < wait->share_count; i++)
             *(wait->shares[i].owner.stack ? &series->slept_known_ns : &series->slept_unknown_ns) +=
                 share_total_ns(wait, &wait->shares[i]);

@@ -73,7 +73,10 @@ static void harvest_until_stopped(struct server *server)
 
 static void log_diagnosis(const struct status *status)
 {
-    log_info("tracing lock waits; %s", coverage_texts[status->spinlocks].summary);
+    if (status->features[FEATURE_LOCKS].enabled)
+        log_info("tracing lock waits; %s", coverage_texts[status->spinlocks].summary);
+    if (status->features[FEATURE_BLOCKED].enabled)
+        log_info("tracing blocked waits");
     for (unsigned feature = 0; feature < FEATURES; feature++) {
         struct log_field fields[] = {{"feature", feature_texts[feature].name},
                                      {"why", status->features[feature].note}};

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "bpf/shared/abi.h"
+#include "bpf/sleeps/sleep_abi.h"
 #include "exporter/naming/naming.h"
 #include "exporter/workloads/workloads.h"
 #include "metrics/histogram.h"
@@ -19,9 +19,13 @@ extern const struct kind {
     const char *name; /* the `type` label */
     bool has_readers;
     const char *aliases[2]; /* what `perf lock contention` calls it */
+    enum wait_source source;
 } kinds[WAIT_KINDS];
 
-/* What is waited for. It has no padding, so it can be a key. */
+extern const char *const source_names[WAIT_SOURCES];
+
+/* What is waited for: a lock, or the reason of a blocked wait. It has no padding, so it can be a
+ * key. */
 struct resource {
     const char *name;
     enum wait_kind type;
@@ -32,6 +36,17 @@ static inline bool resource_equals(const struct resource *a, const struct resour
 {
     return a->name == b->name && a->type == b->type && a->mode == b->mode;
 }
+
+static inline enum wait_source source_of(const struct resource *resource)
+{
+    return kinds[resource->type].source;
+}
+
+/* Either stack may be NULL. */
+struct resource blocked_resource(const struct stack *sleeper, enum sleep_clue clue,
+                                 const struct stack *waker);
+/* REASON_LOCK for a lock. */
+enum reason resource_reason(const struct resource *resource);
 
 /* Every wait for one lock that ended since the last harvest. */
 struct resource_counts {
@@ -90,6 +105,8 @@ struct wait {
     uint64_t count, total_ns; /* what it stands for; set by the estimator */
     enum wait_origin origin;
     bool aborted, slept;
+    bool adopted; /* it began before the exporter did, so it is at least this long */
+    bool parked;  /* it is no stall, and the estimator leaves it out */
     struct party waiter;
     /* They add up to wait_ns, so there is at least one; time with no known owner is a share too.
      * In flight there is exactly one: the present owner. */
@@ -98,6 +115,14 @@ struct wait {
 };
 
 typedef VEC(struct wait) wait_vec;
+
+/* For waits and queues. */
+#define for_each_of_source(item, vec, source) \
+    vec_for_each(item, vec)                   \
+        if (source_of(&(item)->resource) == (source))
+
+/* `daemon`: the waiter is a kernel thread with a loop of its own. */
+bool is_parked(const struct wait *wait, bool daemon);
 
 /* A share's part of what its wait stands for. */
 static inline uint64_t share_total_ns(const struct wait *wait, const struct share *share)
@@ -149,7 +174,8 @@ struct batch {
     VEC(struct resource_counts) locks;
     VEC(struct cgroup_counts) cgroups;
     struct exactness exact;
-    wait_vec waits;         /* for each lock, they add up to `locks` */
+    wait_vec waits; /* they add up to the exact totals of each lock, and of each cgroup's blocked
+                       waits */
     VEC(struct hold) holds; /* per lock and over time, they add up to `locks` */
     VEC(struct resource_queue) queues;
     wait_vec in_flight; /* oldest first: those over 10 ms old, a few for each instance */

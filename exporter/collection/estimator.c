@@ -228,15 +228,16 @@ static void apply_filter(const struct filter *filter, struct batch *batch)
     bool has_cgroups = batch->cgroups.count || !batch->locks.count;
 
     batch->exact = (struct exactness){!sampled, has_cgroups && !sampled && !filter->locks.count};
-    vec_keep(counts, &batch->locks, !sampled && filter_passes_lock(filter, &counts->resource));
+    vec_keep(counts, &batch->locks, !sampled && filter_passes_resource(filter, &counts->resource));
 
     bool cgroups_filtered = filter->stacks.count || filter->locks.count;
 
     vec_keep(counts, &batch->cgroups,
              (!cgroups_filtered && filter_passes_workload(filter, counts->workload)) ||
                  (ref_put(counts->workload), false));
-    vec_keep(wait, &batch->waits, filter_passes_wait(filter, wait) || (wait_release(wait), false));
-    vec_for_each(wait, &batch->waits) {
+    vec_keep(wait, &batch->waits,
+             (!wait->parked && filter_passes_wait(filter, wait)) || (wait_release(wait), false));
+    for_each_of_source(wait, &batch->waits, SOURCE_LOCKS) {
         if (sampled && wait->count)
             count_sample(batch, wait);
         if (has_cgroups && cgroups_filtered)

@@ -54,6 +54,36 @@ static char *add_kinds(struct filter *filter, const string_list *items)
     return NULL;
 }
 
+static char *add_reasons(struct filter *filter, const string_list *items)
+{
+    vec_for_each(item, items) {
+        AUTO_BUFFER struct buffer wanted = {0};
+        enum reason reason = 0;
+
+        for (; reason < REASONS && strcmp(*item, reason_name(reason)) != 0; reason++)
+            buffer_printf(&wanted, "%s%s",
+                          !reason                ? ""
+                          : reason + 1 < REASONS ? ", "
+                                                 : " or ",
+                          reason_name(reason));
+        if (reason == REASONS)
+            return refuse("reason", *item, wanted.data);
+        filter->by_reason = filter->reasons[reason] = true;
+    }
+    return NULL;
+}
+
+const char *filter_set_source(struct filter *filter, const char *name)
+{
+    bool all = strcmp(name, "all") == 0, valid = all;
+
+    for (enum wait_source source = 0; source < WAIT_SOURCES; source++) {
+        filter->without[source] = !all && strcmp(name, source_names[source]) != 0;
+        valid |= !filter->without[source];
+    }
+    return valid ? NULL : "locks, blocked or all";
+}
+
 static bool read_id(const char **text, uint32_t largest, uint32_t *id)
 {
     char *end;
@@ -113,7 +143,7 @@ char *filter_build(struct filter *filter, const struct filter_settings *settings
     vec_for_each(item, &settings->cgroup)
         add_cgroup(filter, *item);
 
-    char *problem = add_kinds(filter, &settings->type);
+    char *problem = add_kinds(filter, &settings->type) ?: add_reasons(filter, &settings->reason);
 
     if (!problem)
         problem = add_ranges(&filter->cpus, &settings->cpu, "cpu", MAX_CPUS - 1);
@@ -145,12 +175,14 @@ bool filter_names_lock(const char *item, const char *name)
            (strcmp(item, "rq_lock") == 0 && strcmp(name, "rq.lock") == 0);
 }
 
-bool filter_passes_lock(const struct filter *filter, const struct resource *lock)
+bool filter_passes_resource(const struct filter *filter, const struct resource *lock)
 {
-    if (filter->by_kind && !filter->kinds[lock->type][lock->mode])
+    if (filter->without[source_of(lock)] ||
+        (filter->by_kind && !filter->kinds[lock->type][lock->mode]) ||
+        (filter->by_reason && !filter->reasons[resource_reason(lock)]))
         return false;
     vec_for_each(item, &filter->locks)
-        if (filter_names_lock(*item, lock->name))
+        if (source_of(lock) == SOURCE_LOCKS && filter_names_lock(*item, lock->name))
             return true;
     return !filter->locks.count;
 }
@@ -193,6 +225,6 @@ bool filter_passes_party(const struct filter *filter, const struct party *party,
 
 bool filter_passes_wait(const struct filter *filter, const struct wait *wait)
 {
-    return filter_passes_lock(filter, &wait->resource) &&
+    return filter_passes_resource(filter, &wait->resource) &&
            filter_passes_party(filter, &wait->waiter, wait->cpu);
 }

@@ -11,6 +11,8 @@ typedef VEC(struct id_range) id_ranges;
 
 struct filter {
     bool by_kind, kinds[WAIT_KINDS][LOCK_MODES];
+    bool by_reason, reasons[REASONS];
+    bool without[WAIT_SOURCES];
     string_list locks, stacks, cgroups;
     id_ranges cpus, pids, tids;
 };
@@ -29,8 +31,11 @@ static inline struct filter filter_without_ids(const struct filter *filter)
 }
 
 bool filter_passes_id(const id_ranges *ranges, bool known, uint32_t id);
-/* The type and lock filters alone. */
-bool filter_passes_lock(const struct filter *filter, const struct resource *lock);
+/* Reads "locks", "blocked" or "all". Returns NULL, or the valid names. */
+const char *filter_set_source(struct filter *filter, const char *name);
+
+/* The filters on the source, type, lock and reason alone. */
+bool filter_passes_resource(const struct filter *filter, const struct resource *lock);
 /* The cgroup filter alone. */
 bool filter_passes_workload(const struct filter *filter, const struct workload *workload);
 /* The filters on a CPU, process, cgroup and stack. */

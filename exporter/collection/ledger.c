@@ -40,7 +40,7 @@ void ledger_settle(struct ledger *ledger, const struct oldest_waits *oldest, str
 {
     size_t kept = 0;
 
-    vec_for_each(wait, &batch->waits)
+    for_each_of_source(wait, &batch->waits, SOURCE_LOCKS)
         for (unsigned i = 0; i < wait->share_count; i++)
             if (share_total_ns(wait, &wait->shares[i]))
                 charge_share(ledger, wait, &wait->shares[i]);

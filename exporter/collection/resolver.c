@@ -212,5 +212,6 @@ struct wait resolver_wait(struct resolver *resolver, const struct subject *subje
         .cpu = subject->cpu,
         .aborted = subject->flags & WAIT_ABORTED,
         .slept = subject->flags & WAIT_SLEPT,
+        .adopted = subject->flags & WAIT_ADOPTED,
     };
 }

@@ -18,7 +18,7 @@ struct span {
     enum evidence evidence;
     enum hold_outcome outcome;
     uint32_t weight;
-    bool shared, repeated;
+    bool shared, repeated, spurious;
 };
 
 typedef VEC(struct span) span_list; /* by start */
@@ -115,6 +115,7 @@ bool timeline_note(struct timeline *timeline, const struct hold_news *news)
 
     span->shared |= news->shared;
     span->repeated |= news->repeated;
+    span->spurious |= news->spurious;
     span->weight = MAX(span->weight, news->weight);
     end_span(span, news->time_ns, news->outcome);
     take_evidence(span, news);
@@ -162,6 +163,9 @@ static bool is_waiters_own(const struct span *span, const struct wait *wait)
 static const struct span *obstacle_from(const span_list *spans, size_t index, size_t end,
                                         const struct wait *wait)
 {
+    while (spans->at[index].spurious && !spans->at[index].evidence && index + 1 < spans->count &&
+           follows_directly(spans, index + 1))
+        index++;
     if (!is_waiters_own(&spans->at[index], wait))
         return &spans->at[index];
     while (++index < end && follows_directly(spans, index))

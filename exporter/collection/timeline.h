@@ -34,6 +34,7 @@ struct hold_news {
     bool after_release;   /* it began at a release, rather than when a waiter got the lock */
     bool shared;          /* the last waiter to get the lock was a reader */
     bool repeated;        /* it is only one more wake-up by the release before it */
+    bool spurious;        /* it is a wake-up by a signal or a timeout, and the hold goes on */
     enum hold_outcome outcome;
     enum evidence evidence;
     struct party owner; /* with any evidence; the timeline takes its own references */

@@ -52,12 +52,12 @@ struct config {
     } cgroup;
 
     struct filter_settings {
-        string_list type, lock, stack, cgroup, cpu, pid, tid;
+        string_list type, lock, reason, stack, cgroup, cpu, pid, tid;
     } filter;
     bool follow_children; /* trace only this process's descendants */
 
     struct {
-        bool owner, caller, cgroup, critical, spin;
+        bool lock, blocked, owner, caller, cgroup, critical, spin;
     } collector;
 
     struct {

@@ -53,14 +53,16 @@ static json_t *select_queues(const struct history_view *view, const struct param
 {
     json_t *queues = json_array();
 
-    vec_for_each(queue, &view->queues)
-        if (queue->waiters && filter_passes_lock(&parameters->filter, &queue->resource))
-            json_array_append_new(queues, json_pack("{so ss ss sI sf}", "lock",
-                                                    json_of_text(queue->resource.name), "type",
-                                                    kind_name(queue->resource.type), "mode",
-                                                    lock_mode_name(queue->resource.mode), "waiters",
-                                                    (json_int_t)queue->waiters, "oldest_seconds",
-                                                    ns_to_seconds(queue->oldest_ns)));
+    vec_for_each(queue, &view->queues) {
+        if (!queue->waiters || !filter_passes_resource(&parameters->filter, &queue->resource))
+            continue;
+
+        json_t *entry = json_of_resource(&queue->resource);
+
+        json_object_update_new(entry, json_pack("{sI sf}", "waiters", (json_int_t)queue->waiters,
+                                                "oldest_seconds", ns_to_seconds(queue->oldest_ns)));
+        json_array_append_new(queues, entry);
+    }
     return queues;
 }
 

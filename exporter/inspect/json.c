@@ -92,20 +92,46 @@ static json_t *json_of_share(const struct share *share)
     return object;
 }
 
+/* A blocked wait has no lock. Any of the arguments may stand for several. */
+static void set_resource(json_t *object, const struct resource *resource, enum wait_source source,
+                         enum reason reason)
+{
+    json_object_set_new(object, "lock",
+                        source == SOURCE_BLOCKED ? json_null()
+                                                 : json_of_text(resource->name ?: "mixed"));
+    set_text(object, "type", resource->type == WAIT_KINDS ? "mixed" : kind_name(resource->type));
+    set_text(object, "mode",
+             resource->mode == LOCK_MODES ? "mixed" : lock_mode_name(resource->mode));
+    set_text(object, "source", source == WAIT_SOURCES ? "mixed" : source_names[source]);
+    set_text(object, "reason", reason == REASONS ? "mixed" : reason_name(reason));
+}
+
+json_t *json_of_resource(const struct resource *resource)
+{
+    json_t *object = json_object();
+
+    set_resource(object, resource, source_of(resource), resource_reason(resource));
+    return object;
+}
+
 json_t *json_of_wait(const struct wait *wait)
 {
     json_t *others = json_array();
 
     for (unsigned i = 1; i < wait->share_count; i++)
         json_array_append_new(others, json_of_share(&wait->shares[i]));
-    return json_pack("{so so ss ss so so sf si sb sb so so so}", "id", json_of_id(wait->id), "lock",
-                     json_of_text(wait->resource.name), "type", kind_name(wait->resource.type),
-                     "mode", lock_mode_name(wait->resource.mode), "instance",
-                     json_of_id(wait->instance), "start_time",
-                     json_of_time(wait->end_ns - wait->wait_ns), "seconds",
-                     ns_to_seconds(wait->wait_ns), "cpu", (int)wait->cpu, "slept", wait->slept,
-                     "aborted", wait->aborted, "waiter", json_of_party(&wait->waiter, false),
-                     "owner", json_of_share(&wait->shares[0]), "other_owners", others);
+
+    json_t *object = json_pack("{so}", "id", json_of_id(wait->id));
+
+    json_object_update_new(object, json_of_resource(&wait->resource));
+    json_object_update_new(
+        object, json_pack("{so so sf sb si sb sb so so so}", "instance", json_of_id(wait->instance),
+                          "start_time", json_of_time(wait->end_ns - wait->wait_ns), "seconds",
+                          ns_to_seconds(wait->wait_ns), "began_before_start", wait->adopted, "cpu",
+                          (int)wait->cpu, "slept", wait->slept, "aborted", wait->aborted, "waiter",
+                          json_of_party(&wait->waiter, false), "owner",
+                          json_of_share(&wait->shares[0]), "other_owners", others));
+    return object;
 }
 
 static json_t *json_of_row(const struct row *row, unsigned keys)
@@ -120,9 +146,7 @@ static json_t *json_of_row(const struct row *row, unsigned keys)
     set_seconds(object, "p50_seconds", row->p50_ns);
     set_seconds(object, "p90_seconds", row->p90_ns);
     set_seconds(object, "p99_seconds", row->p99_ns);
-    set_text(object, "lock", row->resource.name ? row->resource.name : "mixed");
-    set_text(object, "mode",
-             row->resource.mode == LOCK_MODES ? "mixed" : lock_mode_name(row->resource.mode));
+    set_resource(object, &row->resource, row->source, row->reason);
     if (keys & BY_INSTANCE)
         json_object_set_new(object, "instance", json_of_id(row->instance));
     if (keys & BY_THREAD)

@@ -17,7 +17,8 @@ static const struct {
     const char *name, *example;
 } filters[] = {
     {"lock", "mmap_lock"}, {"type", "rwsem:R"}, {"stack", "epoll"}, {"cgroup", "/system.slice"},
-    {"pid", "1234"},       {"tid", "1235"},     {"cpu", "0-3"},
+    {"pid", "1234"},       {"tid", "1235"},     {"cpu", "0-3"},     {"reason", "disk"},
+    {"source", "locks"},
 };
 
 /* The values given for a parameter, as one list. */
@@ -143,7 +144,7 @@ static void write_summary(struct page *page, const struct result *locks)
                duration_format(locks->total_ns).text, waiting);
     write_tile(page, "Waits", html_count(page, (double)locks->count), waits);
     write_tile(page, "Longest wait", worst ? duration_format(worst->max_ns).text : "–",
-               worst ? html_lock(page, worst->resource.name) : "");
+               worst ? html_resource(page, &worst->resource) : "");
     emit(page, "</div>\n");
     page_timeline(page, locks);
     emit(page, "</section>\n");

@@ -25,7 +25,9 @@ const char *html_text(struct page *page, const char *text);
 const char *html_url(struct page *page, const char *name, const char *value);
 /* `text`, as a link that narrows the page by a filter. */
 const char *html_link(struct page *page, const char *filter, const char *value, const char *text);
-const char *html_lock(struct page *page, const char *name);
+/* The filter that selects a lock or a reason. */
+const char *resource_filter(const struct resource *resource);
+const char *html_resource(struct page *page, const struct resource *resource);
 /* A pod's name, or else its cgroup's; a link if `narrows`. */
 const char *html_workload(struct page *page, const struct workload *workload, bool narrows);
 const char *html_thread(struct page *page, const struct party *party, bool narrows);

@@ -117,7 +117,8 @@ static void write_frame(struct page *page, const struct result *result, const st
          100 * (double)branch->ns / (double)result->total_ns);
     /* The stack filter is about the waiter. */
     if (is_lock || (row->party.stack && !(result->query.keys & OF_OWNER)))
-        emit(page, " href=\"%s\"", html_url(page, is_lock ? "lock" : "stack", frame));
+        emit(page, " href=\"%s\"",
+             html_url(page, is_lock ? resource_filter(&row->resource) : "stack", frame));
     emit(page, ">%s</a>",
          (double)branch->ns > THINNEST_LABEL * (double)result->total_ns ? name : "");
 }

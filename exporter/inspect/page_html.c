@@ -68,10 +68,17 @@ unsigned page_colour(const struct page *page, const char *lock)
     return colour;
 }
 
-const char *html_lock(struct page *page, const char *name)
+const char *resource_filter(const struct resource *resource)
 {
+    return resource->type == KIND_BLOCKED ? "reason" : "lock";
+}
+
+const char *html_resource(struct page *page, const struct resource *resource)
+{
+    const char *name = resource->name;
+
     return keep(page, xasprintf("<span class=\"lock c%u\">%s</span>", page_colour(page, name),
-                                html_link(page, "lock", name, name)));
+                                html_link(page, resource_filter(resource), name, name)));
 }
 
 const char *html_workload(struct page *page, const struct workload *workload, bool narrows)

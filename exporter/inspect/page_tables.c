@@ -48,8 +48,8 @@ void page_locks(struct page *page)
     const struct query *asked = &page->parameters->query;
     AUTO_RESULT struct result result = page_query(page, BY_LOCK, asked->sort, asked->limit);
 
-    html_section(page, "locks", "Top locks", precision(&result));
-    emit(page, "<table><tr><th>Lock<th>Type");
+    html_section(page, "locks", "Top locks and reasons", precision(&result));
+    emit(page, "<table><tr><th>Waited for<th>Type");
     write_sorter(page, "Waiting", "total");
     emit(page, "<th>");
     write_sorter(page, "Waits", "count");
@@ -62,8 +62,9 @@ void page_locks(struct page *page)
         const uint64_t lengths[] = {row->avg_ns, row->p50_ns, row->p90_ns, row->p99_ns,
                                     row->max_ns};
 
-        emit(page, "\n<tr><td>%s<td>%s", html_lock(page, row->resource.name),
-             html_link(page, "type", row_type(row), row_type(row)));
+        emit(page, "\n<tr><td>%s<td>%s", html_resource(page, &row->resource),
+             html_link(page, row->source == SOURCE_BLOCKED ? "source" : "type", row_type(row),
+                       row_type(row)));
         write_total(page, &result, row, page_colour(page, row->resource.name));
         emit(page, "<td class=\"n\">%s", html_count(page, (double)row->count));
         for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
@@ -99,9 +100,10 @@ void page_parties(struct page *page)
 {
     emit(page, "<div class=\"pair\">");
     write_parties(page, "cgroups", "Workloads that waited", BY_CGROUP);
-    write_parties(page, "owner-cgroups", "Workloads that held the lock", OF_OWNER | BY_CGROUP);
+    write_parties(page, "owner-cgroups", "Workloads that kept others waiting",
+                  OF_OWNER | BY_CGROUP);
     write_parties(page, "threads", "Threads that waited", BY_THREAD);
-    write_parties(page, "owner-threads", "Threads that held the lock", OF_OWNER | BY_THREAD);
+    write_parties(page, "owner-threads", "Threads that kept others waiting", OF_OWNER | BY_THREAD);
     emit(page, "</div>\n");
 }
 
@@ -132,7 +134,7 @@ void page_blind_spots(struct page *page)
         if (status->dropped[reason])
             emit(page, "\n<dt>%s<dd>%" PRIu64 " lost since the exporter started",
                  drop_reasons[reason], status->dropped[reason]);
-    emit(page, "\n<dt>On every kernel<dd>No tracepoint reports an rwsem writer's optimistic spin, "
-               "trylock loops, bit, folio and per-VMA locks, sleeps in lock_sock, or user-space "
-               "locks.</dl></section>\n");
+    emit(page,
+         "\n<dt>On every kernel<dd>Trylock loops, bit spinlocks and locks in "
+         "user space are not seen, and an rwsem writer's spin is only estimated.</dl></section>\n");
 }

@@ -53,7 +53,7 @@ static void write_wait(struct page *page, const struct wait *wait, size_t alike,
 {
     emit(page, "<details%s><summary><b class=\"n\">%s</b><span>%s</span><span>%s <small>%s%s",
          open ? " open" : "", duration_format(wait->wait_ns).text,
-         html_time(page, wait->end_ns - wait->wait_ns), html_lock(page, wait->resource.name),
+         html_time(page, wait->end_ns - wait->wait_ns), html_resource(page, &wait->resource),
          wait->resource.mode == LOCK_READ ? "read " : "", wait->aborted ? "aborted " : "");
     if (alike)
         emit(page, "and %zu alike", alike);
@@ -95,7 +95,7 @@ static size_t write_waits(struct page *page, const struct wait_list *list, bool 
         }
         if (!lines)
             emit(page, "<div class=\"heads\"><span class=\"n\">Length</span><span>Began</span>"
-                       "<span>Lock</span><span>Waiter</span><span>Owner</span></div>\n");
+                       "<span>Waited for</span><span>Waiter</span><span>Owner</span></div>\n");
         write_wait(page, &list->at[i]->wait, alike, open_first && !lines);
         lines++;
     }
@@ -108,7 +108,7 @@ static void write_alarm(struct page *page, const struct wait *wait)
 
     emit(page, "<p class=\"notice bad\"><b>Stuck for %s:</b> %s waits for %s",
          duration_format(wait->wait_ns).text, html_thread(page, &wait->waiter, true),
-         html_lock(page, wait->resource.name));
+         html_resource(page, &wait->resource));
     if (owner->known)
         emit(page, ", held by %s of %s", html_thread(page, owner, false),
              html_workload(page, owner->workload, false));
@@ -145,10 +145,10 @@ void page_in_flight(struct page *page)
 
     html_section(page, "in-flight", "Waiting now", "at the last harvest");
     vec_for_each(queue, &page->view->queues) {
-        if (!queue->waiters || !filter_passes_lock(&page->parameters->filter, &queue->resource))
+        if (!queue->waiters || !filter_passes_resource(&page->parameters->filter, &queue->resource))
             continue;
         emit(page, "<p class=\"queue\">%s <b>%" PRIu64 "</b> %s, oldest %s</p>",
-             html_lock(page, queue->resource.name), queue->waiters,
+             html_resource(page, &queue->resource), queue->waiters,
              queue->resource.mode == LOCK_READ ? "to read" : "waiting",
              duration_format(queue->oldest_ns).text);
         queues++;

@@ -27,6 +27,12 @@ static const char *read_by(struct parameters *parameters, const char *value)
     return query_parse_grouping(value, &parameters->query.keys);
 }
 
+static const char *read_source(struct parameters *parameters, const char *value)
+{
+    /* The page's form sends its empty fields too. */
+    return *value ? filter_set_source(&(struct filter){0}, parameters->source = value) : NULL;
+}
+
 static const char *read_sort(struct parameters *parameters, const char *value)
 {
     return query_parse_sort(value, &parameters->query.sort);
@@ -86,6 +92,8 @@ static const struct known {
     {"by", ROUTE_CONTENTION, .read = read_by},
     {"type", SAMPLE_ROUTES | ROUTE_PROFILE, LIST(type)},
     {"lock", SAMPLE_ROUTES | ROUTE_PROFILE, LIST(lock)},
+    {"source", SAMPLE_ROUTES | ROUTE_WAITER_PROFILE, .read = read_source},
+    {"reason", SAMPLE_ROUTES | ROUTE_WAITER_PROFILE, LIST(reason)},
     {"stack", SAMPLE_ROUTES, LIST(stack)},
     {"cgroup", SAMPLE_ROUTES, LIST(cgroup)},
     {"pid", SAMPLE_ROUTES, LIST(pid)},
@@ -173,7 +181,13 @@ char *parameters_read(struct parameters *parameters, const struct inspect_reques
                 given->name, MOST_PAGE_BYTES);
         seen[at] = true;
     }
-    return filter_build(&parameters->filter, &parameters->settings);
+
+    char *problem = filter_build(&parameters->filter, &parameters->settings);
+    /* An id or a reason says by itself which waits are meant. */
+    bool all = route == ROUTE_PAGE || parameters->id || parameters->filter.by_reason;
+
+    filter_set_source(&parameters->filter, parameters->source ?: all ? "all" : "locks");
+    return problem;
 }
 
 void parameters_free(struct parameters *parameters)

@@ -8,7 +8,9 @@ enum route {
     ROUTE_PAGE = 1 << 0,
     ROUTE_CONTENTION = 1 << 1,
     ROUTE_SLOW = 1 << 2,
-    ROUTE_PROFILE = 1 << 3,
+    ROUTE_OWNER_PROFILE = 1 << 3,
+    ROUTE_WAITER_PROFILE = 1 << 4,
+    ROUTE_PROFILE = ROUTE_OWNER_PROFILE | ROUTE_WAITER_PROFILE,
 };
 
 struct parameters {
@@ -18,6 +20,7 @@ struct parameters {
     uint64_t window_ns, id;
     unsigned seconds, refresh; /* 0 unless given */
     bool folded;
+    const char *source; /* NULL unless given */
 };
 
 #define AUTO_PARAMETERS CLEANUP(parameters_free)

@@ -24,7 +24,9 @@ static void add_sample(struct pprof *pprof, const struct profile_entry *entry)
 {
     unsigned depth = entry->stack ? entry->stack->depth : 1;
     AUTO_FREE const char **frames = xcalloc(depth + 1, sizeof(*frames));
-    const struct pprof_label labels[] = {{"lock", entry->lock}, {"type", kind_name(entry->type)}};
+    const struct pprof_label labels[] = {
+        {entry->type == KIND_BLOCKED ? "reason" : "lock", entry->lock},
+        {"type", kind_name(entry->type)}};
 
     frames[0] = entry->lock;
     for (unsigned i = 0; i < depth; i++)
@@ -33,25 +35,28 @@ static void add_sample(struct pprof *pprof, const struct profile_entry *entry)
                                             entry->count, entry->wait_ns});
 }
 
-static const struct profile *profile_of(const struct snapshot *snapshot, bool owners)
+static const struct profile *profile_of(const struct snapshot *snapshot, bool owners,
+                                        enum wait_source source)
 {
-    return owners ? snapshot->history->owners : snapshot->history->waiters;
+    return owners ? snapshot->history->owners : snapshot->history->waiters[source];
 }
 
 /* A profile does not tell readers from writers. */
 static bool passes(const struct filter *filter, const struct profile_entry *entry)
 {
-    return filter_passes_lock(filter, &(struct resource){entry->lock, entry->type, LOCK_READ}) ||
-           filter_passes_lock(filter, &(struct resource){entry->lock, entry->type, LOCK_WRITE});
+    return filter_passes_resource(filter,
+                                  &(struct resource){entry->lock, entry->type, LOCK_READ}) ||
+           filter_passes_resource(filter, &(struct resource){entry->lock, entry->type, LOCK_WRITE});
 }
 
-static void write_profile(const struct inspect_request *request,
-                          const struct parameters *parameters, bool owners,
-                          struct inspect_response *response)
+/* Without `pprof`, it writes folded lines. */
+static void add_entries(const struct inspect_request *request, const struct parameters *parameters,
+                        bool owners, enum wait_source source, struct pprof *pprof,
+                        struct inspect_response *response)
 {
-    const struct profile *profile = profile_of(request->snapshot, owners);
-    const struct profile *earlier = request->earlier ? profile_of(request->earlier, owners) : NULL;
-    struct pprof *pprof = parameters->folded ? NULL : pprof_new();
+    const struct profile *profile = profile_of(request->snapshot, owners, source);
+    const struct profile *earlier =
+        request->earlier ? profile_of(request->earlier, owners, source) : NULL;
 
     for (size_t i = 0; i < profile->count; i++) {
         struct profile_entry entry = profile->entries[i];
@@ -67,10 +72,21 @@ static void write_profile(const struct inspect_request *request,
         else
             add_folded(&response->body, &entry);
     }
+}
+
+static void write_profile(const struct inspect_request *request,
+                          const struct parameters *parameters, bool owners,
+                          struct inspect_response *response)
+{
+    struct pprof *pprof = parameters->folded ? NULL : pprof_new();
+
+    add_entries(request, parameters, owners, SOURCE_LOCKS, pprof, response);
+    if (!owners)
+        add_entries(request, parameters, owners, SOURCE_BLOCKED, pprof, response);
     if (!pprof)
         return;
 
-    uint64_t start_ns = (earlier ? request->earlier : request->snapshot)->time_ns;
+    uint64_t start_ns = (request->earlier ?: request->snapshot)->time_ns;
 
     pprof_encode(pprof, clock_unix_seconds(start_ns), request->snapshot->time_ns - start_ns,
                  &response->body);
@@ -83,7 +99,8 @@ static void serve(const struct inspect_request *request, bool owners,
                   struct inspect_response *response)
 {
     AUTO_PARAMETERS struct parameters parameters;
-    AUTO_FREE char *problem = parameters_read(&parameters, request, ROUTE_PROFILE);
+    AUTO_FREE char *problem =
+        parameters_read(&parameters, request, owners ? ROUTE_OWNER_PROFILE : ROUTE_WAITER_PROFILE);
 
     if (problem) {
         response->status = 400;

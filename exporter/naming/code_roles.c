@@ -29,7 +29,20 @@ static const char *const spinlock_spin[] = {
 static const char *const softirq_loop[] = {"handle_softirqs", "__do_softirq", NULL};
 static const char *const tick[] = {
     "tick_nohz_handler", "tick_nohz_highres_handler", "tick_sched_timer", NULL};
+static const char *const signalling[] = {
+    "signal_wake_up*", "complete_signal", "__send_signal*", "send_signal*", "do_send_sig_info",
+    "zap_other_threads", "task_work_add", "freeze_task", "cgroup_freeze_task", NULL};
 /* clang-format on */
+
+bool code_serves_interrupt(const char *function)
+{
+    return name_matches(function, interrupt_entry) || name_matches(function, softirq_loop);
+}
+
+bool code_sends_signal(const char *function)
+{
+    return name_matches(function, signalling);
+}
 
 bool naming_is_interrupt_entry(const char *function)
 {

@@ -7,6 +7,7 @@
 
 #include "base/ref.h"
 #include "bpf/shared/classes.h"
+#include "exporter/naming/reasons.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -67,6 +68,9 @@ struct stack {
     const char *function; /* the innermost frame that is not locking or scheduling machinery */
     bool through_unlock;  /* its innermost frames are releasing a sleeping lock */
     bool through_lock;    /* its innermost frames are waiting for a sleeping lock */
+    bool in_interrupt, sends_signal;
+    bool on_semaphore; /* this and the next: with STACK_ASLEEP */
+    enum reason reason;
     unsigned depth;
     const char *frames[]; /* innermost first */
 };
@@ -78,12 +82,14 @@ struct stack {
  * it called, which tells what a sleeping owner is blocked on; the scheduler's frames go in both.
  * STACK_WAKER is like the first, for a stack that ends in waking a task. STACK_INTERRUPTED is like
  * the second, for what the interrupt that took the stack has cut into.
+ * STACK_ASLEEP is for a blocked task. It has a reason, and starts above the generic ways to wait.
  * STACK_SECTION is for the end of a critical section, which may be the scheduler's or an
  * interrupt's own doing, and is then not charged to the code that they cut into. */
 enum stack_cut {
     STACK_FROM_CALLER,
     STACK_WHOLE,
     STACK_WAKER,
+    STACK_ASLEEP,
     STACK_INTERRUPTED,
     STACK_SECTION
 };

@@ -205,6 +205,17 @@ static enum reason refine(enum reason so_far, const char *function, bool past_si
     return so_far;
 }
 
+enum reason reason_by_waker(const char *const *frames, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        enum reason reason = refine(REASON_DISK, frames[i], true);
+
+        if (reason == REASON_FUSE || reason == REASON_NETWORK_FS)
+            return reason;
+    }
+    return REASON_DISK;
+}
+
 enum reason reason_of(const char *const *frames, unsigned count)
 {
     enum reason reason = REASON_UNKNOWN;

@@ -20,7 +20,7 @@ struct frame {
 /* Has no padding, as it is a key. Only the frames in use count. */
 struct contents {
     const char *function;
-    uint32_t through_unlock, through_lock;
+    uint16_t through_unlock, through_lock, on_semaphore, reason;
     const char *frames[MAX_FRAMES];
 };
 
@@ -97,13 +97,57 @@ static const struct stack *share(struct stacks *stacks, const struct contents *c
                                 .function = contents->function,
                                 .through_unlock = contents->through_unlock,
                                 .through_lock = contents->through_lock,
+                                .on_semaphore = contents->on_semaphore,
+                                .reason = contents->reason,
                                 .depth = depth};
         for (unsigned i = 0; i < depth; i++) {
             text_hold(stack->frames[i] = contents->frames[i], 1);
+            stack->in_interrupt |= code_serves_interrupt(stack->frames[i]);
+            stack->sends_signal |= code_sends_signal(stack->frames[i]);
             stack->id = hash_bytes(stack->id, stack->frames[i], strlen(stack->frames[i]) + 1);
         }
     }
     return ref_get(*slot);
+}
+
+struct sleep_site {
+    unsigned plumbing; /* how many frames lie below it */
+    enum reason reason;
+    bool on_semaphore;
+};
+
+static struct sleep_site find_sleep_site(struct stacks *stacks, const struct frame *frames,
+                                         unsigned count)
+{
+    static const char *const semaphore[] = {"__down",
+                                            "__down_common",
+                                            "___down_common",
+                                            "down",
+                                            "down_interruptible",
+                                            "down_killable",
+                                            "down_timeout",
+                                            NULL};
+    const char *names[MAX_FRAMES];
+    uint64_t hash = HASH_SEED;
+    bool added;
+
+    for (unsigned i = 0; i < count; i++) {
+        names[i] = frames[i].name ?: "";
+        hash = hash_bytes(hash, &names[i], sizeof(names[i]));
+    }
+    if (stacks->sleeps.count == MAX_CACHED_ADDRESSES)
+        map_free(&stacks->sleeps);
+
+    struct sleep_site *site = map_put(&stacks->sleeps, &hash, sizeof(hash), sizeof(*site), &added);
+
+    if (!added)
+        return *site;
+    site->reason = reason_of(names, count);
+    for (; site->plumbing + 1 < count &&
+           (frames[site->plumbing].role != FRAME_WORK || reason_is_plumbing(names[site->plumbing]));
+         site->plumbing++)
+        site->on_semaphore |= name_matches(names[site->plumbing], semaphore);
+    return *site;
 }
 
 const struct stack *stacks_get(struct stacks *stacks, const struct symbols *image,
@@ -124,6 +168,13 @@ const struct stack *stacks_get(struct stacks *stacks, const struct symbols *imag
     }
     /* A timer's stack starts in the interrupted code, which may be a module with no symbols yet. */
     at = cut == STACK_SECTION && !has_tracer(frames, count) ? 0 : skip_tracer(frames, count);
+    if (cut == STACK_ASLEEP) {
+        struct sleep_site site = find_sleep_site(stacks, frames + at, count - at);
+
+        at += site.plumbing;
+        contents.reason = site.reason;
+        contents.on_semaphore = site.on_semaphore;
+    }
     while (cut == STACK_INTERRUPTED && at < count && frames[at].role != FRAME_INTERRUPT)
         at++;
     if (cut == STACK_INTERRUPTED && at == count)
@@ -178,5 +229,6 @@ void stacks_free(struct stacks *stacks)
     map_for_each(stack_pointer, slot, &stacks->shared)
         ref_put(*slot);
     map_free(&stacks->shared);
+    map_free(&stacks->sleeps);
     map_free(&stacks->functions);
 }

@@ -6,6 +6,7 @@
 
 struct stacks {
     struct map functions; /* an address in the image -> struct frame */
+    struct map sleeps;    /* a hash of a blocked task's frames -> what they mean */
     struct map shared;    /* what a stack holds -> struct stack * */
 };
 

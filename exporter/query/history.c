@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#define SEGMENT_BYTES (3 << 20) /* for all segments together */
+#define SEGMENT_BYTES (4 << 20) /* for all segments together */
 #define MOST_SAMPLES 4096       /* in one segment */
 #define FEWEST_SAMPLES 64       /* rather than thin further, forget the oldest segment */
 #define LONGEST_SECTIONS 128
@@ -26,17 +26,22 @@ struct history {
     VEC(const struct segment *) segments;
     const struct wait_list *in_flight;
     VEC(struct resource_queue) queues;
-    struct slow_record slow;
     const struct section_list *sections;
-    struct slow_log log;
-    struct profiler owners, waiters;
+    struct profiler owners;
+    /* Apart, so that one source's flood takes no room from the other. */
+    struct slow_record slow[WAIT_SOURCES];
+    struct slow_log logs[WAIT_SOURCES];
+    struct profiler waiters[WAIT_SOURCES];
 };
 
 struct history *history_new(const struct config *config)
 {
     struct history *history = xcalloc(1, sizeof(*history));
 
-    history->log.threshold_ns = config->log.slow_threshold_ns;
+    for (enum wait_source source = 0; source < WAIT_SOURCES; source++) {
+        history->slow[source].source = history->logs[source].source = source;
+        history->logs[source].threshold_ns = config->log.slow_threshold_ns;
+    }
     history->in_flight = wait_list_copy(NULL, 0);
     return history;
 }
@@ -50,10 +55,12 @@ void history_free(struct history *history)
     vec_free(&history->segments);
     vec_free(&history->queues);
     ref_put(history->in_flight);
-    slow_record_free(&history->slow);
     ref_put(history->sections);
     profiler_free(&history->owners);
-    profiler_free(&history->waiters);
+    for (enum wait_source source = 0; source < WAIT_SOURCES; source++) {
+        slow_record_free(&history->slow[source]);
+        profiler_free(&history->waiters[source]);
+    }
     free(history);
 }
 
@@ -162,20 +169,23 @@ void history_add(struct history *history, const struct batch *batch)
     vec_for_each(queue, &batch->queues)
         *vec_push(&history->queues) = *queue;
 
-    slow_record_add(&history->slow, batch, HISTORY_NS);
+    for (enum wait_source source = 0; source < WAIT_SOURCES; source++) {
+        slow_record_add(&history->slow[source], batch, HISTORY_NS);
+        slow_log_add(&history->logs[source], batch);
+    }
     section_list_add(&history->sections, batch,
                      (struct section_room){LONGEST_SECTIONS, LATEST_SECTIONS, HISTORY_NS});
-    slow_log_add(&history->log, batch);
     vec_for_each(hold, &batch->holds)
         profiler_add(&history->owners, &hold->resource, hold->stack, hold->count, hold->caused_ns);
     vec_for_each(wait, &batch->waits)
-        profiler_add(&history->waiters, &wait->resource, wait->waiter.stack, wait->count,
-                     wait->total_ns);
+        profiler_add(&history->waiters[source_of(&wait->resource)], &wait->resource,
+                     wait->waiter.stack, wait->count, wait->total_ns);
 }
 
 bool history_keeps(const struct history *history, uint64_t wait_id)
 {
-    return slow_record_has(&history->slow, wait_id);
+    return slow_record_has(&history->slow[SOURCE_LOCKS], wait_id) ||
+           slow_record_has(&history->slow[SOURCE_BLOCKED], wait_id);
 }
 
 static void destroy_view(void *object)
@@ -190,7 +200,8 @@ static void destroy_view(void *object)
     ref_put(view->sections);
     ref_put(view->in_flight);
     ref_put(view->owners);
-    ref_put(view->waiters);
+    for (enum wait_source source = 0; source < WAIT_SOURCES; source++)
+        ref_put(view->waiters[source]);
     free(view);
 }
 
@@ -201,11 +212,12 @@ const struct history_view *history_view(struct history *history)
     *view = (struct history_view){.ref = REF_INIT(destroy_view),
                                   .start_ns = history->start_ns,
                                   .end_ns = history->end_ns,
-                                  .slow = slow_record_list(&history->slow),
+                                  .slow = slow_records_list(history->slow, WAIT_SOURCES),
                                   .sections = ref_get(history->sections),
                                   .in_flight = ref_get(history->in_flight),
-                                  .owners = profiler_profile(&history->owners),
-                                  .waiters = profiler_profile(&history->waiters)};
+                                  .owners = profiler_profile(&history->owners)};
+    for (enum wait_source source = 0; source < WAIT_SOURCES; source++)
+        view->waiters[source] = profiler_profile(&history->waiters[source]);
     vec_for_each(segment, &history->segments)
         *vec_push(&view->segments) = ref_get(*segment);
     vec_for_each(queue, &history->queues)

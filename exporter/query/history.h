@@ -1,5 +1,5 @@
 /* What the server remembers for its page, API and profiles: an hour of counts and samples, the
- * long waits, the waits in flight, and the cumulative profiles. It takes about 5 MiB at most.
+ * long waits, the waits in flight, and the cumulative profiles. It takes about 7 MiB at most.
  *
  * Only the harvest thread calls in. A view is immutable and counted, so any thread may read it. */
 #pragma once
@@ -21,7 +21,7 @@ struct history_view {
     const struct wait_list *in_flight;    /* oldest first */
     const struct section_list *sections;
     VEC(struct resource_queue) queues;
-    const struct profile *owners, *waiters;
+    const struct profile *owners, *waiters[WAIT_SOURCES];
 };
 
 struct history;

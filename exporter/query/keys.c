@@ -15,6 +15,7 @@ static const struct {
     {"owner", OF_OWNER | BY_LOCK | BY_STACK},
     {"owner_thread", OF_OWNER | BY_THREAD},
     {"owner_cgroup", OF_OWNER | BY_CGROUP},
+    {"reason", BY_REASON},
 };
 
 /* Each with the name that `perf lock contention` has for it. */
@@ -35,7 +36,8 @@ const char *query_parse_grouping(const char *name, unsigned *keys)
             return NULL;
         }
     }
-    return "lock, instance, caller, stack, thread, cgroup, owner, owner_thread or owner_cgroup";
+    return "lock, instance, caller, stack, thread, cgroup, owner, owner_thread, owner_cgroup or "
+           "reason";
 }
 
 const char *query_parse_sort(const char *name, enum sort_key *sort)

@@ -41,7 +41,9 @@ void profiler_add(struct profiler *profiler, const struct resource *lock, const 
             stack = NULL;
         }
         const char *name =
-            stack || profiler->entries.count < 2 * PROFILE_MOST_STACKS ? lock->name : "other";
+            stack || profiler->entries.count < 2 * PROFILE_MOST_STACKS || lock->type == KIND_BLOCKED
+                ? lock->name
+                : "other";
 
         key.lock = (uintptr_t)name;
         entry = map_put(&profiler->entries, &key, sizeof(key), sizeof(*entry), NULL);

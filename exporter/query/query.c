@@ -17,13 +17,27 @@ struct weighted_bin {
 struct row_sums {
     struct row row;
     struct estimate estimate;
+    bool has_resource;
     VEC(struct weighted_bin) bins;
 };
 
 static const struct party nobody;
 
-static void widen_lock(struct resource *lock, const struct resource *more)
+static void widen(struct row_sums *group, const struct resource *more)
 {
+    struct row *row = &group->row;
+    struct resource *lock = &row->resource;
+
+    if (!group->has_resource) {
+        *lock = *more;
+        row->reason = resource_reason(more);
+        row->source = source_of(more);
+        group->has_resource = true;
+    }
+    if (row->reason != resource_reason(more))
+        row->reason = REASONS;
+    if (row->source != source_of(more))
+        row->source = WAIT_SOURCES;
     if (lock->name != more->name)
         lock->name = NULL;
     if (lock->type != more->type)
@@ -43,6 +57,7 @@ static struct row_sums *find_group(struct result *result, const struct resource 
         keys & BY_LOCK && lock ? (uintptr_t)lock->name : 0,
         keys & BY_LOCK && lock ? lock->type : 0,
         keys & BY_MODE && lock ? lock->mode : 0,
+        keys & BY_REASON && lock ? resource_reason(lock) : 0,
         keys & BY_INSTANCE ? instance : 0,
         keys & BY_FUNCTION && party->stack ? (uintptr_t)party->stack->function : 0,
         keys & BY_STACK && party->stack ? party->stack->id : 0,
@@ -62,11 +77,9 @@ static struct row_sums *find_group(struct result *result, const struct resource 
     struct row *row = &group->row;
 
     if (added)
-        row->resource = (struct resource){NULL, WAIT_KINDS, LOCK_MODES};
-    if (lock && !group->bins.count)
-        row->resource = *lock;
-    else if (lock)
-        widen_lock(&row->resource, lock);
+        *row = (struct row){{NULL, WAIT_KINDS, LOCK_MODES}, REASON_LOCK, .source = SOURCE_LOCKS};
+    if (lock)
+        widen(group, lock);
 
     /* The latest names are the best: a thread is renamed, and a pod's name is learned. */
     if (added || (thread && strcmp(row->party.comm, party->comm) != 0) ||
@@ -131,20 +144,32 @@ static unsigned details_needed(const struct query *query)
            !!filter->cgroups.count << DETAIL_CGROUP | !!filter->cpus.count << DETAIL_CPU;
 }
 
+/* Whether each cgroup's waits of a source go into one row, so that its exact total will do. */
+static bool keeps_cgroups_whole(const struct query *query)
+{
+    const struct filter *filter = query->filter;
+
+    return query->keys == BY_CGROUP && details_needed(query) == 1 << DETAIL_CGROUP &&
+           !filter->by_kind && !filter->by_reason && !filter->locks.count;
+}
+
 /* With `shape_only`, the sums come from elsewhere, and a sample adds to the percentiles alone. */
 static void add_sample(struct result *result, const struct sample *sample, bool shape_only)
 {
     const struct query *query = &result->query;
-    const struct estimate *estimate = &sample->estimate;
+    struct estimate own = sample->estimate, *estimate = &own;
     bool owner = query->keys & OF_OWNER;
     struct wait wait = {.resource = sample->resource, .cpu = sample->cpu, .waiter = sample->waiter};
     struct party party = owner ? sample->owner : sample->waiter;
 
     if (!(sample->roles & (owner ? ROLE_SHARE : ROLE_WAIT)))
         return;
-    if (!shape_only && filter_passes_workload(query->filter, wait.waiter.workload))
+    if (source_of(&sample->resource) == SOURCE_BLOCKED && keeps_cgroups_whole(query))
+        own = (struct estimate){.count = own.count, .ns = own.ns};
+    if (!shape_only && source_of(&sample->resource) == SOURCE_LOCKS &&
+        filter_passes_workload(query->filter, wait.waiter.workload))
         estimate_add(&result->in_cgroups, estimate);
-    if (!shape_only && filter_passes_lock(query->filter, &wait.resource)) {
+    if (!shape_only && filter_passes_resource(query->filter, &wait.resource)) {
         estimate_add(&result->whole, estimate);
         estimate_add(samples_of_lock(result, wait.resource.name), estimate);
         result->forgotten_ns += sample->forgotten & details_needed(query) ? estimate->ns : 0;
@@ -173,10 +198,8 @@ static void add_sample(struct result *result, const struct sample *sample, bool 
 void result_add(struct result *result, const struct segment *segment)
 {
     const struct filter *filter = result->query.filter;
-    unsigned keys = result->query.keys, details = details_needed(&result->query);
-    bool from_locks = segment->exact.locks && !details;
-    bool from_cgroups = segment->exact.cgroups && details == 1 << DETAIL_CGROUP &&
-                        keys == BY_CGROUP && !filter->by_kind && !filter->locks.count;
+    bool from_locks = segment->exact.locks && !details_needed(&result->query);
+    bool from_cgroups = segment->exact.cgroups && keeps_cgroups_whole(&result->query);
 
     if (!result->end_ns)
         result->start_ns = segment->start_ns;
@@ -184,22 +207,26 @@ void result_add(struct result *result, const struct segment *segment)
     result->cgroups_inexact |= !segment->exact.cgroups;
     vec_for_each(total, &segment->locks) {
         samples_of_lock(result, total->resource.name);
-        if (from_locks && filter_passes_lock(filter, &total->resource))
+        if (from_locks && filter_passes_resource(filter, &total->resource))
             add_lock_total(result, segment, total);
     }
     vec_for_each(counts, &segment->cgroups) {
         struct party party = {.workload = counts->workload};
         struct estimate total = {.count = (double)counts->count, .ns = (double)counts->wait_ns};
 
-        if (!filter_passes_workload(filter, counts->workload))
+        if (filter->without[SOURCE_LOCKS] || !filter_passes_workload(filter, counts->workload))
             continue;
         if (from_cgroups)
             add_sums(result, find_group(result, NULL, &party, 0), &total);
         else
             estimate_add(&result->cgroups_total, &total);
     }
-    for (size_t i = 0; !from_locks && i < segment->samples.count; i++)
-        add_sample(result, &segment->samples.at[i], from_cgroups);
+    vec_for_each(sample, &segment->samples) {
+        enum wait_source source = source_of(&sample->resource);
+
+        if (!filter->without[source] && !(source == SOURCE_LOCKS && from_locks))
+            add_sample(result, sample, source == SOURCE_LOCKS && from_cgroups);
+    }
 }
 
 /* Samples are settled lock by lock, so those of a cgroup can miss its own exact total. */
@@ -209,7 +236,8 @@ static void fit_to_cgroups(const struct result *result, struct estimate *part)
 
     if (result->query.keys & OF_OWNER) /* shares are more than waits */
         exact.count = result->in_cgroups.count;
-    if (result->query.filter->cgroups.count && !result->cgroups_inexact)
+    if (result->query.filter->cgroups.count && result->query.filter->without[SOURCE_BLOCKED] &&
+        !result->cgroups_inexact)
         estimate_fit(part, &result->in_cgroups, &exact,
                      !result->whole.lost_ns && !result->forgotten_ns);
 }
@@ -222,9 +250,10 @@ static void finish_row(struct result *result, struct row_sums *group)
     uint64_t *const quantiles[] = {&row->min_ns, &row->p50_ns, &row->p90_ns, &row->p99_ns};
     static const double ranks[] = {1e-9, 0.5, 0.9, 0.99};
 
-    row->error_ns = (uint64_t)estimate_error_ns(
-        &group->estimate,
-        row->resource.name ? samples_of_lock(result, row->resource.name) : &result->whole);
+    row->error_ns = (uint64_t)estimate_error_ns(&group->estimate,
+                                                row->resource.name && row->source == SOURCE_LOCKS
+                                                    ? samples_of_lock(result, row->resource.name)
+                                                    : &result->whole);
     fit_to_cgroups(result, &group->estimate);
     row->count = (uint64_t)llround(group->estimate.count);
     row->total_ns = (uint64_t)llround(group->estimate.ns);
@@ -325,7 +354,7 @@ void result_warnings(const struct result *result, string_list *warnings)
     }
     if (result->whole.lost_ns > 0)
         *vec_push(warnings) = xasprintf("the samples of %s of waiting were lost, so it counts as "
-                                        "unknown; the locks' totals are still exact",
+                                        "unknown; the totals are still exact",
                                         duration_format((uint64_t)result->whole.lost_ns).text);
     if (result->forgotten_ns > result->whole.ns / 1000)
         *vec_push(warnings) =
@@ -339,6 +368,8 @@ void result_warnings(const struct result *result, string_list *warnings)
 
 const char *row_name(const struct row *row, unsigned keys)
 {
+    if (keys == BY_REASON)
+        return reason_name(row->reason);
     if (keys & BY_INSTANCE)
         return row->resource.name;
     if (keys & BY_THREAD)

@@ -10,7 +10,7 @@
 
 /* What tells rows apart: any combination. */
 enum group_key {
-    BY_LOCK = 1 << 0, /* its name and type */
+    BY_LOCK = 1 << 0, /* its name and type; for a blocked wait, its reason */
     BY_MODE = 1 << 1,
     BY_INSTANCE = 1 << 2,
     BY_FUNCTION = 1 << 3,
@@ -19,6 +19,7 @@ enum group_key {
     BY_CGROUP = 1 << 6,
     /* The last four mean the owner's, and each wait is split among the holds that caused it. */
     OF_OWNER = 1 << 7,
+    BY_REASON = 1 << 8,
 };
 
 enum sort_key {
@@ -44,6 +45,8 @@ struct query {
 struct row {
     /* Where the waits differ, the name is NULL, the type WAIT_KINDS, or the mode LOCK_MODES. */
     struct resource resource;
+    enum reason reason;         /* REASONS where the waits differ */
+    enum wait_source source;    /* WAIT_SOURCES likewise */
     uint64_t address, instance; /* with BY_INSTANCE */
     struct party party;         /* only what the keys cover is meaningful */
     uint64_t count, total_ns, avg_ns, max_ns, min_ns, p50_ns, p90_ns, p99_ns;

@@ -63,7 +63,6 @@ static void forget(struct slow_record *record, const struct kept_wait **entry)
 {
     ref_put(*entry);
     map_remove(&record->waits, entry);
-    ref_put(TAKE(record->list));
 }
 
 void slow_record_free(struct slow_record *record)
@@ -71,7 +70,6 @@ void slow_record_free(struct slow_record *record)
     while (record->waits.count)
         forget(record, map_first(&record->waits));
     map_free(&record->waits);
-    ref_put(TAKE(record->list));
 }
 
 static int compare_worth(const void *a, const void *b)
@@ -124,7 +122,7 @@ void slow_record_add(struct slow_record *record, const struct batch *batch, uint
 {
     candidate_list candidates = {0};
 
-    vec_for_each(wait, &batch->waits)
+    for_each_of_source(wait, &batch->waits, record->source)
         if (wait->wait_ns >= SLOW_WAIT_NS && wait->origin == ORIGIN_SAMPLED)
             *vec_push(&candidates) = (struct candidate){wait, NULL, (double)wait->wait_ns, 0};
 
@@ -150,7 +148,6 @@ void slow_record_add(struct slow_record *record, const struct batch *batch, uint
         } else if (!candidate->entry && stays && !slow_record_has(record, wait->id)) {
             *(const struct kept_wait **)map_put(&record->waits, &wait->id, sizeof(wait->id),
                                                 sizeof(void *), NULL) = keep_wait(wait);
-            ref_put(TAKE(record->list));
         }
     }
     vec_free(&candidates);
@@ -168,15 +165,13 @@ static int compare_length(const void *a, const void *b)
     return COMPARE((*second)->wait.wait_ns, (*first)->wait.wait_ns);
 }
 
-const struct wait_list *slow_record_list(struct slow_record *record)
+const struct wait_list *slow_records_list(const struct slow_record *records, size_t count)
 {
-    if (!record->list) {
-        struct wait_list *list = list_new(record->waits.count);
+    struct wait_list *list = list_new(count * SLOW_MOST_WAITS);
 
-        for (void **entry = map_first(&record->waits); entry; entry = map_next(entry))
+    for (size_t i = 0; i < count; i++)
+        for (void **entry = map_first(&records[i].waits); entry; entry = map_next(entry))
             list->at[list->count++] = ref_get(*entry);
-        qsort(list->at, list->count, sizeof(void *), compare_length);
-        record->list = list;
-    }
-    return ref_get(record->list);
+    qsort(list->at, list->count, sizeof(void *), compare_length);
+    return list;
 }

@@ -23,10 +23,10 @@ struct wait_list {
 /* Returns a new reference. */
 const struct wait_list *wait_list_copy(const struct wait *waits, size_t count);
 
-/* Zero it to start. */
+/* Set the source and zero the rest to start. */
 struct slow_record {
-    struct map waits;             /* id -> const struct kept_wait * */
-    const struct wait_list *list; /* of the same waits; NULL after a change */
+    enum wait_source source;
+    struct map waits; /* id -> const struct kept_wait * */
 };
 
 void slow_record_free(struct slow_record *record);
@@ -34,4 +34,4 @@ void slow_record_free(struct slow_record *record);
 void slow_record_add(struct slow_record *record, const struct batch *batch, uint64_t keep_ns);
 bool slow_record_has(const struct slow_record *record, uint64_t id);
 /* Longest first. Returns a new reference. */
-const struct wait_list *slow_record_list(struct slow_record *record);
+const struct wait_list *slow_records_list(const struct slow_record *records, size_t count);

@@ -13,6 +13,13 @@
 #define STUCK_NS (30 * NS_PER_S)
 #define STACK_BYTES 1024
 
+static const struct {
+    const char *slow, *stuck;
+} messages[WAIT_SOURCES] = {
+    [SOURCE_LOCKS] = {"slow lock wait", "lock wait has not ended"},
+    [SOURCE_BLOCKED] = {"slow blocked wait", "blocked wait has not ended"},
+};
+
 typedef VEC(struct log_field) field_list;
 
 PRINTF(4, 5)
@@ -50,9 +57,13 @@ static void write_line(struct slow_log *log, const struct wait *wait, const char
     field_list fields = {0};
 
     add_field(&fields, "", "id", "%016" PRIx64, wait->id);
-    add_field(&fields, "", "lock", "%s", wait->resource.name);
-    add_field(&fields, "", "type", "%s", kind_name(wait->resource.type));
-    add_field(&fields, "", "mode", "%s", lock_mode_name(wait->resource.mode));
+    if (log->source == SOURCE_LOCKS) {
+        add_field(&fields, "", "lock", "%s", wait->resource.name);
+        add_field(&fields, "", "type", "%s", kind_name(wait->resource.type));
+        add_field(&fields, "", "mode", "%s", lock_mode_name(wait->resource.mode));
+    } else {
+        add_field(&fields, "", "reason", "%s", wait->resource.name);
+    }
     add_field(&fields, "", "seconds", "%.3f", ns_to_seconds(wait->wait_ns));
     if (wait->aborted)
         add_field(&fields, "", "aborted", "true");
@@ -106,14 +117,14 @@ void slow_log_add(struct slow_log *log, const struct batch *batch)
 
     if (!log->threshold_ns)
         return;
-    vec_for_each(wait, &batch->in_flight)
+    for_each_of_source(wait, &batch->in_flight, log->source)
         if (wait->wait_ns >= stuck_ns && wait->wait_ns < stuck_ns + batch->end_ns - batch->start_ns)
-            offer(log, wait, "lock wait has not ended", batch->end_ns);
-    vec_for_each(wait, &batch->waits)
+            offer(log, wait, messages[log->source].stuck, batch->end_ns);
+    for_each_of_source(wait, &batch->waits, log->source)
         if (wait->wait_ns > log->threshold_ns && wait->origin == ORIGIN_SAMPLED)
             *vec_push(&slow) = wait;
     vec_sort(&slow, compare_length);
     vec_for_each(wait, &slow)
-        offer(log, *wait, "slow lock wait", batch->end_ns);
+        offer(log, *wait, messages[log->source].slow, batch->end_ns);
     vec_free(&slow);
 }

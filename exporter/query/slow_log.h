@@ -3,8 +3,9 @@
 
 #include "exporter/collection/batch.h"
 
-/* Zero it to start, and set the threshold. */
+/* Zero it to start, and set the first two. */
 struct slow_log {
+    enum wait_source source;
     uint64_t threshold_ns; /* 0 logs nothing */
     uint64_t paid_ns;      /* when the lines so far will have been earned */
     uint64_t worst_ns;     /* the longest wait logged since the limit was last fully rested */

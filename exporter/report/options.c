@@ -29,6 +29,10 @@ static const struct flag report_flags[] = {
      .help = "Rows are about who held the lock, and the waiting that they caused."},
     {"by", FLAG_STRING, AT(by), NULL, "GROUPING",
      .help = "Group as the API does: lock, caller, stack, owner and so on."},
+    {"source", FLAG_STRING, AT(source), "locks", "locks|blocked|all",
+     .help = "Which waits: those for locks, all other sleeps in the kernel, or both."},
+    {"reason", FLAG_LIST, AT(config.filter.reason), NULL, "REASONS", .min = 1,
+     .help = "Only waits with these reasons, such as disk or journal."},
     {"critical", FLAG_BOOL, AT(critical),
      .help = "A row for each long section with interrupts or preemption off, and none for waits."},
     {"type-filter", FLAG_LIST, AT(config.filter.type), NULL, "TYPES", .letter = 'Y', .min = 1,
@@ -173,6 +177,12 @@ int report_options_parse(struct report_options *options, int argc, char **argv)
 
     if (problem)
         return fail(-EINVAL, "%s", problem);
+
+    const char *wanted = filter_set_source(&options->filter, options->source);
+
+    if (wanted)
+        return fail(-EINVAL, "--source: \"%s\" is not valid; give %s", options->source, wanted);
+    options->config.collector.blocked = !options->filter.without[SOURCE_BLOCKED];
     options->command = next < argc ? argv + next : NULL;
     options->config.collector.owner = options->keys & OF_OWNER;
     options->config.collector.critical = options->critical;

@@ -19,7 +19,7 @@ struct report_options {
 
     /* As given; they only go into the above. */
     bool all_cpus, use_bpf, threads, instances, owners, cgroups, verbose;
-    const char *by, *key;
+    const char *by, *key, *source;
 };
 
 /* Returns 0, 1 after printing --help, or -EINVAL after logging what is wrong. */

@@ -28,6 +28,8 @@ static void add_row(cell_list *cells, const struct report_options *options, cons
     cells_add_time(cells, "p99 wait", row->p99_ns, csv);
     if (keys & BY_INSTANCE)
         cells_add(cells, "address", CELL_KERNEL_TEXT, xasprintf("%016" PRIx64, row->address));
+    if (keys & BY_REASON)
+        cells_add(cells, "reason", CELL_KERNEL_TEXT, xstrdup(reason_name(row->reason)));
     if (keys & BY_LOCK) {
         cells_add(cells, "type", CELL_KERNEL_TEXT, type_text(row));
         cells_add(cells, "lock", CELL_KERNEL_TEXT, xstrdup(row->resource.name));

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct source *const sources[] = {&lock_source, &section_source};
+static const struct source *const sources[] = {&lock_source, &sleep_source, &section_source};
 
 struct collector {
     struct source_context context;
@@ -43,12 +43,15 @@ static int load(struct collector *collector, const struct filter *filter, bool w
 {
     struct source_context *context = &collector->context;
     const struct config *config = context->config;
+
+    context->filters_ids =
+        filter->cpus.count || filter->pids.count || filter->tids.count || config->follow_children;
+
     struct settings settings = {
         .long_wait_ns = config->stacks_threshold_ns,
         .owners = config->collector.owner,
         .cgroups = with_cgroups,
-        .filtered = filter->by_kind || filter->cpus.count || filter->pids.count ||
-                    filter->tids.count || config->follow_children,
+        .filtered = filter->by_kind || context->filters_ids,
         .children_only = config->follow_children,
     };
 
@@ -128,6 +131,12 @@ static int start(struct collector *collector, const struct filter *filter)
     for (size_t i = 0; !error && i < ARRAY_SIZE(sources); i++)
         error = sources[i]->attach(collector->states[i], context);
     malloc_trim(0); /* loading took several copies of the kernel's types */
+
+    const __typeof__(*context->status.features) *features = context->status.features;
+
+    if (!error && !features[FEATURE_LOCKS].enabled && !features[FEATURE_BLOCKED].enabled)
+        return fail(-ENOTSUP, "nothing can be traced. Lock waits: %s. Blocked waits: %s",
+                    features[FEATURE_LOCKS].note, features[FEATURE_BLOCKED].note);
     return error;
 }
 

@@ -8,13 +8,14 @@
 #define FIRST_LOOKS_PER_HARVEST 256
 #define FURTHER_LOOKS_PER_HARVEST 64
 #define WATCHED_PER_LOCK 4
-#define MOST_LISTED 256
+#define MOST_LISTED 256 /* of each source */
 
 struct watched_wait {
     struct wait wait; /* with its waiter, and no shares */
     struct slot_copy copy;
     uint64_t scanned_ns, looked_ns;
     bool doubted, first_in_queue;
+    enum sleep_clue clue;
 };
 
 typedef VEC(struct watched_wait *) watched_list;
@@ -36,10 +37,10 @@ static int longest_unseen_first(const void *a, const void *b)
                ?: COMPARE((*first)->looked_ns, (*second)->looked_ns);
 }
 
-static void scan(struct in_flight *in_flight, const struct tracer *tracer)
+static void scan(struct in_flight *in_flight, const struct tracer *tracer, bool with_blocked)
 {
     in_flight->scanned_ns = clock_now_ns();
-    tracer_scan_slots(tracer, &in_flight->slots);
+    tracer_scan_slots(tracer, with_blocked, &in_flight->slots);
     vec_sort(&in_flight->slots, older_first);
 }
 
@@ -63,7 +64,7 @@ void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
         LOAD(context->facts->control->slept_ns) + context->config->harvest_interval_ns <
             clock_now_ns())
         return;
-    scan(in_flight, context->tracer);
+    scan(in_flight, context->tracer, false);
     for (size_t i = in_flight->slots.count; i > 0 && locks.count < LOOKS_PER_POLL; i--) {
         const struct slot_copy *copy = &in_flight->slots.at[i - 1];
 
@@ -86,47 +87,55 @@ static void look(const struct in_flight *in_flight, struct tracer *tracer,
     watched->looked_ns = in_flight->scanned_ns;
 }
 
-static struct watched_wait *watch(struct in_flight *in_flight, struct resolver *resolver,
-                                  const struct slot_copy *copy)
+static void start_watching(struct in_flight *in_flight, struct source_context *context,
+                           const struct slot_copy *copy)
 {
     const struct slot *slot = &copy->slot;
-    bool added;
     struct watched_wait *watched =
-        map_put(&in_flight->watched, WAIT_KEY(slot), WAIT_KEY_SIZE, sizeof(*watched), &added);
-    struct subject subject = {.lock = slot->lock, .begin_ns = slot->begin_ns, .cpu = slot->cpu};
+        map_put(&in_flight->watched, WAIT_KEY(slot), WAIT_KEY_SIZE, sizeof(*watched), NULL);
+    struct subject subject = {.lock = slot->lock,
+                              .begin_ns = slot->begin_ns,
+                              .cpu = slot->cpu,
+                              .flags = slot->flags & SLOT_ADOPTED};
 
-    if (added) {
-        watched->wait = resolver_wait(resolver, &subject, in_flight->scanned_ns);
-        watched->wait.waiter = resolver_party(
-            resolver, slot->flags & SLOT_INTERRUPT ? &INTERRUPT_TASK : &(struct task_info){0});
-    }
-    watched->copy = *copy;
-    watched->scanned_ns = in_flight->scanned_ns;
-    return watched;
+    *watched =
+        (struct watched_wait){resolver_wait(context->resolver, &subject, in_flight->scanned_ns),
+                              *copy, in_flight->scanned_ns, .first_in_queue = true};
+    watched->wait.waiter =
+        resolver_party(context->resolver, slot->flags & SLOT_INTERRUPT ? &INTERRUPT_TASK : NULL);
+    look(in_flight, context->tracer, watched);
 }
 
 /* The first look goes to the newest waits, so that no number of old stalls hides a new one. */
 void in_flight_look(struct in_flight *in_flight, struct source_context *context)
 {
     CLEANUP(map_free) struct map queues = {0};
-    watched_list fresh = {0}, known = {0};
+    VEC(const struct slot_copy *) fresh = {0};
+    watched_list known = {0};
 
-    scan(in_flight, context->tracer);
+    scan(in_flight, context->tracer, true);
     vec_for_each(copy, &in_flight->slots) {
-        unsigned rank = rank_of(&queues, &copy->slot.lock, sizeof(copy->slot.lock));
+        const struct slot *slot = &copy->slot;
+        unsigned rank =
+            slot->type == KIND_BLOCKED ? 0 : rank_of(&queues, &slot->lock, sizeof(slot->lock));
 
-        if (age_ns(in_flight, &copy->slot) < LOOK_AFTER_NS || rank >= WATCHED_PER_LOCK)
+        if (age_ns(in_flight, slot) < LOOK_AFTER_NS || rank >= WATCHED_PER_LOCK)
             continue;
 
-        struct watched_wait *watched = watch(in_flight, context->resolver, copy);
-        watched_list *list = watched->looked_ns ? &known : &fresh;
+        struct watched_wait *watched = map_find(&in_flight->watched, WAIT_KEY(slot), WAIT_KEY_SIZE);
 
+        if (!watched) {
+            *vec_push(&fresh) = copy;
+            continue;
+        }
+        watched->copy = *copy;
+        watched->scanned_ns = in_flight->scanned_ns;
         watched->first_in_queue = rank == 0;
-        *vec_push(list) = watched;
+        *vec_push(&known) = watched;
     }
     vec_sort(&known, longest_unseen_first);
     for (size_t i = 0; i < MIN(fresh.count, FIRST_LOOKS_PER_HARVEST); i++)
-        look(in_flight, context->tracer, fresh.at[fresh.count - 1 - i]);
+        start_watching(in_flight, context, fresh.at[fresh.count - 1 - i]);
     for (size_t i = 0; i < MIN(known.count, FURTHER_LOOKS_PER_HARVEST); i++)
         look(in_flight, context->tracer, known.at[i]);
     tracer_finish_looks(context->tracer);
@@ -145,46 +154,74 @@ void in_flight_take(struct in_flight *in_flight, struct source_context *context,
 
     if (watched && !(watched->copy.slot.flags & SLOT_INTERRUPT)) {
         party_release(&watched->wait.waiter);
-        watched->wait.waiter = resolver_sampled_party(context->resolver, record, STACK_FROM_CALLER);
+        watched->wait.waiter = resolver_sampled_party(
+            context->resolver, record,
+            watched->copy.slot.type == KIND_BLOCKED ? STACK_ASLEEP : STACK_FROM_CALLER);
+        watched->clue = record->subject.clue;
     }
 }
 
-static void list_wait(const struct in_flight *in_flight, struct source_context *context,
-                      struct wait wait, const struct slot *slot)
-{
-    const struct party *owner = timeline_present_owner(&context->timeline, wait.address);
-    bool another = owner && owner->tid != slot->tid;
-    struct share share = {another ? *owner : (struct party){.workload = workload_unknown()},
-                          age_ns(in_flight, slot), .weight = 1};
+/* A wait in flight whose one share is its present owner. It borrows all that it points to. */
+struct listed_wait {
+    struct wait wait;
+    struct share share;
+};
 
-    wait.end_ns = in_flight->scanned_ns;
-    wait.wait_ns = share.ns;
-    wait.slept = slot->flags & SLOT_SLEPT;
-    wait.shares = &share;
-    wait.share_count = 1;
-    *vec_push(&context->batch.in_flight) = wait_copy(&wait);
+static struct listed_wait describe(const struct in_flight *in_flight,
+                                   struct source_context *context, const struct slot *slot,
+                                   const struct watched_wait *watched)
+{
+    struct listed_wait listed = {watched ? watched->wait : (struct wait){0},
+                                 {.owner.workload = workload_unknown(), .weight = 1}};
+    struct wait *wait = &listed.wait;
+    const struct party *owner =
+        watched ? timeline_present_owner(&context->timeline, slot->lock) : NULL;
+
+    if (owner && owner->tid != slot->tid)
+        listed.share.owner = *owner;
+    wait->end_ns = in_flight->scanned_ns;
+    wait->wait_ns = listed.share.ns = age_ns(in_flight, slot);
+    wait->slept = slot->flags & SLOT_SLEPT;
+    wait->resource =
+        slot->type == KIND_BLOCKED
+            ? blocked_resource(wait->waiter.stack, watched ? watched->clue : CLUE_NONE, NULL)
+            : resolver_lock(context->resolver, slot->class_id);
+    wait->waiter.workload = resolver_workload(context->resolver, slot->cgroup);
+    wait->parked = is_parked(wait, slot->flags & SLOT_DAEMON && !(watched && watched->clue));
+    return listed;
 }
 
-/* Keeps the oldest of each sort of wait, and then the newest of all. */
-static void shorten(wait_vec *waits)
+typedef VEC(struct listed_wait) listing;
+
+/* Lists the oldest of each sort of wait, and then the newest of all. */
+static void list_waits(listing *waits, struct batch *batch)
 {
     CLEANUP(map_free) struct map sorts = {0};
-    AUTO_FREE bool *kept = xcalloc(waits->count, sizeof(*kept));
     size_t room = MOST_LISTED;
 
-    for (size_t i = 0; i < waits->count && room > MOST_LISTED / 4; i++) {
-        const struct wait *wait = &waits->at[i];
-        uint64_t key[] = {(uintptr_t)wait->resource.name, wait->waiter.workload->tenant,
-                          (uintptr_t)wait->shares[0].owner.stack,
-                          wait->shares[0].owner.workload->tenant};
+    vec_for_each(listed, waits) {
+        uint64_t key[] = {
+            (uintptr_t)listed->wait.resource.name, listed->wait.waiter.workload->tenant,
+            (uintptr_t)listed->share.owner.stack, listed->share.owner.workload->tenant};
 
-        room -= kept[i] = rank_of(&sorts, key, sizeof(key)) == 0;
+        room -= listed->wait.share_count =
+            room > MOST_LISTED / 4 && rank_of(&sorts, key, sizeof(key)) == 0;
     }
     for (size_t i = waits->count; i > 0 && room; i--) {
-        room -= !kept[i - 1];
-        kept[i - 1] = true;
+        room -= !waits->at[i - 1].wait.share_count;
+        waits->at[i - 1].wait.share_count = 1;
     }
-    vec_keep(wait, waits, kept[wait - waits->at] || (wait_release(wait), false));
+    vec_for_each(listed, waits) {
+        listed->wait.shares = &listed->share;
+        if (listed->wait.share_count)
+            *vec_push(&batch->in_flight) = wait_copy(&listed->wait);
+    }
+    vec_free(waits);
+}
+
+static int older_wait_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct wait *)b)->wait_ns, ((const struct wait *)a)->wait_ns);
 }
 
 static void add_to_queue(struct batch *batch, const struct resource *resource, uint64_t wait_ns)
@@ -209,32 +246,31 @@ static void forget(struct in_flight *in_flight, struct watched_wait *watched)
 void in_flight_report(struct in_flight *in_flight, struct source_context *context,
                       struct oldest_waits *oldest)
 {
+    listing listings[WAIT_SOURCES] = {0};
+
     oldest->harvest_ns = in_flight->scanned_ns;
     vec_for_each(copy, &in_flight->slots) {
         const struct slot *slot = &copy->slot;
         const struct watched_wait *watched =
             map_find(&in_flight->watched, WAIT_KEY(slot), WAIT_KEY_SIZE);
-        struct wait wait = watched ? watched->wait : (struct wait){0};
-        bool first;
-        uint64_t *begin_ns =
-            map_put(&oldest->begins, &slot->lock, sizeof(slot->lock), sizeof(*begin_ns), &first);
+        struct listed_wait listed = describe(in_flight, context, slot, watched);
+        const struct wait *wait = &listed.wait;
+        enum wait_source source = source_of(&wait->resource);
 
-        if (first)
-            *begin_ns = slot->begin_ns;
-        wait.resource = resolver_lock(context->resolver, slot->class_id);
-        wait.waiter.workload = resolver_workload(context->resolver, slot->cgroup);
+        if (source == SOURCE_LOCKS && !map_find(&oldest->begins, &slot->lock, sizeof(slot->lock)))
+            *(uint64_t *)map_put(&oldest->begins, &slot->lock, sizeof(slot->lock), sizeof(uint64_t),
+                                 NULL) = slot->begin_ns;
         /* Only the waits that were looked at have a stack to filter by. */
-        if ((watched && watched->doubted) || !filter_passes_wait(&context->filter, &wait))
+        if ((watched && watched->doubted) || (wait->parked && source == SOURCE_BLOCKED) ||
+            !filter_passes_wait(&context->filter, wait))
             continue;
-
-        /* Drivers keep their threads on semaphores until there is work. */
-        bool parked = slot->flags & SLOT_DAEMON && slot->type == LOCK_SEMAPHORE;
-
-        add_to_queue(&context->batch, &wait.resource, parked ? 0 : age_ns(in_flight, slot));
-        if (watched && watched->looked_ns && !parked)
-            list_wait(in_flight, context, wait, slot);
+        add_to_queue(&context->batch, &wait->resource, wait->parked ? 0 : wait->wait_ns);
+        if (watched && !wait->parked)
+            *vec_push(&listings[source]) = listed;
     }
-    shorten(&context->batch.in_flight);
+    for (enum wait_source source = 0; source < WAIT_SOURCES; source++)
+        list_waits(&listings[source], &context->batch);
+    vec_sort(&context->batch.in_flight, older_wait_first);
     map_for_each(struct watched_wait, watched, &in_flight->watched)
         if (watched->scanned_ns != in_flight->scanned_ns)
             forget(in_flight, watched);

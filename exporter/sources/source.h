@@ -11,6 +11,7 @@
 struct source_context {
     const struct config *config;
     struct filter filter; /* what the kernel side cannot filter by; its lists are borrowed */
+    bool filters_ids;     /* the kernel side does, by CPU or task */
     struct tracer *tracer;
     const struct tracer_facts *facts; /* the tracer's */
     struct resolver *resolver;        /* from `attach` on */
@@ -39,4 +40,14 @@ struct source {
     void (*close)(void *state);
 };
 
-extern const struct source lock_source, section_source;
+extern const struct source lock_source, sleep_source, section_source;
+
+/* Whether the batch can take the sample of one more wait. If not, it is counted as lost. */
+static inline bool source_has_room(struct source_context *context, const struct record *record)
+{
+    if (context->batch.waits.count < MAX_BATCH_WAITS)
+        return true;
+    context->status.dropped[DROPPED_BACKLOG_FULL]++;
+    tracer_count_lost(context->tracer, record);
+    return false;
+}

@@ -115,24 +115,27 @@ bool tracer_take_class(struct tracer *tracer, unsigned id, struct class_delta *d
     return true;
 }
 
-bool tracer_take_cgroup(struct tracer *tracer, unsigned index, struct cgroup_totals *delta)
+bool tracer_take_cgroup(struct tracer *tracer, unsigned index, enum wait_source source,
+                        struct cgroup_delta *delta)
 {
     const struct table_sizes *sizes = &tracer->facts.sizes;
-    struct cgroup_totals total = {0}, *taken = &tracer->taken_cgroups[index];
+    __auto_type taken = &tracer->taken_cgroups[index].of[source];
 
     if (index >= RESERVED_CGROUPS && !LOAD(tracer->cgroups[index].head.ready))
         return false;
-
+    *delta = (struct cgroup_delta){.count = -taken->count, .wait_ns = -taken->wait_ns};
     for (unsigned shard = 0; shard < sizes->shards; shard++) {
-        const struct cgroup_totals *totals = &tracer->cgroup_totals[shard * sizes->cgroups + index];
+        __auto_type totals = &tracer->cgroup_totals[shard * sizes->cgroups + index].of[source];
 
-        total.wait_ns += LOAD(totals->wait_ns);
-        total.count += LOAD(totals->count);
+        delta->wait_ns += LOAD(totals->wait_ns);
+        delta->count += LOAD(totals->count);
     }
-    *delta = (struct cgroup_totals){total.count - taken->count, total.wait_ns - taken->wait_ns};
-    *taken = total;
     if (!delta->count && !delta->wait_ns)
         return false;
+    taken->count += delta->count;
+    taken->wait_ns += delta->wait_ns;
+    if (source == SOURCE_BLOCKED)
+        take_lost(&tracer->cgroups[index].head, &tracer->cgroup_uses[index], delta->lost);
     tracer->cgroup_uses[index].active = true;
     return true;
 }

@@ -136,6 +136,10 @@ int probe_kernel(struct kernel_facts *facts)
         .run_queue_offset = probe_variable_offset(btf, PERCPU_SECTION, "runqueues"),
         .preempt_count_offset = preempt_count_offset(btf),
     };
+    if (!has_function(btf, "bpf_task_pt_regs"))
+        return fail(-ENOTSUP,
+                    "this kernel's BPF lacks bpf_task_pt_regs, and may lack atomic operations; "
+                    "use Linux 5.15 or later, built with CONFIG_BPF_EVENTS=y");
     return 0;
 }
 

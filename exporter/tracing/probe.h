@@ -24,7 +24,7 @@ struct kernel_facts {
     int64_t run_queue_offset, preempt_count_offset; /* in per-CPU data; negative if not there */
 };
 
-/* Fails, with the cause and the cure, for a kernel without BTF. */
+/* Fails, with the cause and the cure, for a kernel without BTF or one that is too old. */
 int probe_kernel(struct kernel_facts *facts);
 void probe_free(struct kernel_facts *facts);
 

@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "bpf/sections/section_abi.h"
+#include "bpf/sleeps/sleep_abi.h"
 #include "exporter/tracing/probe.h"
 
 /* The skeletons need the shared types first. */
@@ -177,9 +178,13 @@ int programs_attach(struct programs *programs, const char *name)
 {
     struct program *program = find_loaded(programs, name);
 
-    if (!program || !(program->link = bpf_program__attach(program->loaded)))
-        return program ? -errno : -ENOTSUP;
-    *vec_push(&programs->attached) = name;
+    if (!program)
+        return -ENOTSUP;
+    if (!program->link) {
+        if (!(program->link = bpf_program__attach(program->loaded)))
+            return -errno;
+        *vec_push(&programs->attached) = name;
+    }
     return bpf_link__fd(program->link);
 }
 

@@ -30,7 +30,7 @@ static void copy_slot(const struct tracer *tracer, slot_list *slots, uint32_t in
         *vec_push(slots) = copy;
 }
 
-void tracer_scan_slots(const struct tracer *tracer, slot_list *slots)
+void tracer_scan_slots(const struct tracer *tracer, bool with_blocked, slot_list *slots)
 {
     const struct table_sizes *sizes = &tracer->facts.sizes;
 
@@ -38,7 +38,8 @@ void tracer_scan_slots(const struct tracer *tracer, slot_list *slots)
     for (uint32_t index = 0; index < sizes->cpus * CONTEXTS; index++)
         copy_slot(tracer, slots, index, true);
     for (uint32_t index = 0; index < sizes->buckets * BUCKET_WAYS; index++)
-        if (LOAD(tracer->claims[index / BUCKET_WAYS].claims[index % BUCKET_WAYS]))
+        if (LOAD(tracer->claims[index / BUCKET_WAYS].claims[index % BUCKET_WAYS]) &&
+            (with_blocked || tracer->slots[index].type != KIND_BLOCKED))
             copy_slot(tracer, slots, index, false);
 }
 

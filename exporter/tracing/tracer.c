@@ -1,5 +1,6 @@
 #include "base/log.h"
 #include "bpf/shared/budget.h"
+#include "bpf/sleeps/sleep_abi.h"
 #include "exporter/tracing/refusal.h"
 #include "exporter/tracing/state.h"
 
@@ -7,13 +8,13 @@
 #include <errno.h>
 #include <string.h>
 
-/* Walks per second on the node and for one class, for every hundred of --stacks.rate. */
+/* Walks per second on the node and for one class or cgroup, for every hundred of --stacks.rate. */
 static const struct {
     unsigned node, class;
 } budget_shares[BUDGETS] = {
-    [BUDGET_SHORT_WAIT] = {40, 20}, [BUDGET_LONG_WAIT] = {100, 50}, [BUDGET_RELEASE] = {125, 100},
-    [BUDGET_OWNER] = {25, 10},      [BUDGET_SITE] = {100, 0},       [BUDGET_SECTION] = {100, 0},
-    [BUDGET_TICK] = {100, 0},
+    [BUDGET_SHORT_WAIT] = {40, 20}, [BUDGET_LONG_WAIT] = {100, 50},  [BUDGET_RELEASE] = {125, 100},
+    [BUDGET_OWNER] = {25, 10},      [BUDGET_SITE] = {100, 0},        [BUDGET_SECTION] = {100, 0},
+    [BUDGET_TICK] = {100, 0},       [BUDGET_SHORT_SLEEP] = {20, 10}, [BUDGET_LONG_SLEEP] = {50, 25},
 };
 /* With fewer, most harvests would have no sample. */
 #define FEWEST_WALKS_PER_SECOND 8.0
@@ -99,8 +100,9 @@ static double walks_per_second(unsigned rate, unsigned share, unsigned halvings)
 
 void budgets_set(struct budget budgets[BUDGETS], const struct config *config, unsigned halvings)
 {
-    const uint64_t smallest_ns[BUDGETS] = {
-        [BUDGET_LONG_WAIT] = config->stacks_threshold_ns, [BUDGET_RELEASE] = WAKE_UP_NS};
+    const uint64_t smallest_ns[BUDGETS] = {[BUDGET_LONG_WAIT] = config->stacks_threshold_ns,
+                                           [BUDGET_RELEASE] = WAKE_UP_NS,
+                                           [BUDGET_LONG_SLEEP] = LONG_SLEEP_NS};
     unsigned rate = config->stacks_rate;
 
     for (unsigned i = 0; i < BUDGETS; i++)
@@ -142,7 +144,9 @@ void tracer_drop_record(struct tracer *tracer)
 
 void tracer_count_lost(struct tracer *tracer, const struct record *record)
 {
-    count_lost_sample(&tracer->classes[record->subject.class_id].head,
+    count_lost_sample(record->subject.type == RECORD_SLEEP
+                          ? &tracer->cgroups[record->task.cgroup].head
+                          : &tracer->classes[record->subject.class_id].head,
                       record->time_ns - record->subject.begin_ns, record->subject.weight_shift);
 }
 

@@ -70,6 +70,11 @@ struct class_delta {
     struct lost_samples lost[2];
 };
 
+struct cgroup_delta {
+    uint64_t count, wait_ns;
+    struct lost_samples lost[2]; /* of blocked waits */
+};
+
 /* NULL for an entry that is not in use. An overflow class has only its type and mode. */
 const struct lock_class *tracer_class(const struct tracer *tracer, unsigned id);
 const struct cgroup_entry *tracer_cgroup(const struct tracer *tracer, unsigned index, uint64_t *id);
@@ -79,7 +84,8 @@ void tracer_set_conclusive(struct tracer *tracer, unsigned id, bool conclusive);
 void tracer_count_leftovers(struct tracer *tracer);
 /* What was counted since the last call; false if nothing. */
 bool tracer_take_class(struct tracer *tracer, unsigned id, struct class_delta *delta);
-bool tracer_take_cgroup(struct tracer *tracer, unsigned index, struct cgroup_totals *delta);
+bool tracer_take_cgroup(struct tracer *tracer, unsigned index, enum wait_source source,
+                        struct cgroup_delta *delta);
 
 /* Waits in flight */
 
@@ -92,7 +98,7 @@ struct slot_copy {
 typedef VEC(struct slot_copy) slot_list;
 
 /* Replaces the list's contents. */
-void tracer_scan_slots(const struct tracer *tracer, slot_list *slots);
+void tracer_scan_slots(const struct tracer *tracer, bool with_blocked, slot_list *slots);
 /* Adds records of the wait's present owner and, if asked, of its waiter. False if it has ended, or
  * its slot looks left over from a missed end. */
 bool tracer_look(struct tracer *tracer, const struct slot_copy *copy, bool waiter,

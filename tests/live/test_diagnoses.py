@@ -47,10 +47,10 @@ def test_an_obstacle_is_named(node, obstacle):
     assert_diagnosed(node, patterns, **confinement)
 
 
-def test_missing_tracepoints_are_found_by_probing_whatever_the_version(node, tmp_path):
+def test_a_kernel_that_is_too_old_is_found_by_probing_whatever_the_version(node, tmp_path):
     btf = Path("/sys/kernel/btf/vmlinux").read_bytes()
-    (tmp_path / "btf").write_bytes(btf.replace(b"contention_begin\0", b"contention_bogus\0"))
-    assert_diagnosed(node, ["tracepoint", r"5\.19"], btf=tmp_path / "btf")
+    (tmp_path / "btf").write_bytes(btf.replace(b"bpf_task_pt_regs\0", b"bpf_task_pt_bogs\0"))
+    assert_diagnosed(node, ["bpf_task_pt_regs", r"5\.15"], btf=tmp_path / "btf")
 
 
 @pytest.mark.guests("6.12", host=False)

@@ -232,7 +232,7 @@ void holders_assign(struct holders *holders, struct naming *naming, unsigned cpu
 {
     CLEANUP(map_free) struct map seen = {0};
 
-    vec_for_each(wait, &batch->waits) {
+    for_each_of_source(wait, &batch->waits, SOURCE_LOCKS) {
         holder_list *ticks = map_find(&holders->lists, LIST_KEY(wait->address, BY_TICK));
         bool first = false;
 
@@ -241,8 +241,8 @@ void holders_assign(struct holders *holders, struct naming *naming, unsigned cpu
         if (first)
             trim(ticks, wait->waiter.stack, naming);
     }
-    for (size_t i = 0; holders->lists.count && i < batch->waits.count; i++)
-        assign(holders, &batch->waits.at[i], cpus);
+    for_each_of_source(wait, &batch->waits, SOURCE_LOCKS)
+        assign(holders, wait, cpus);
     forget_before(holders, batch->end_ns - MIN(KEEP_NS, batch->end_ns));
 }
 

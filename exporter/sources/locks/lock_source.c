@@ -3,21 +3,26 @@
 #include "exporter/sources/locks/holders.h"
 #include "exporter/sources/source.h"
 
-#include <errno.h>
-#include <string.h>
-
 /* One release wakes a run of readers one by one. */
 #define SAME_RELEASE_NS (100 * NS_PER_US)
+
+static const char *find_obstacle(const struct source_context *context)
+{
+    if (!context->config->collector.lock)
+        return "turned off with --no-collector.lock";
+    return probe_has_tracepoint(context->facts->kernel.btf, "contention_begin")
+               ? NULL
+               : "this kernel lacks the tracepoints lock:contention_begin and lock:contention_end, "
+                 "which came with Linux 5.19; sleeps on locks count as blocked waits";
+}
 
 static int probe(UNUSED void *state, struct source_context *context)
 {
     const struct kernel_facts *kernel = &context->facts->kernel;
     struct programs *programs = context->facts->programs;
 
-    if (!probe_has_tracepoint(kernel->btf, "contention_begin"))
-        return fail(-ENOTSUP,
-                    "this kernel lacks the tracepoints lock:contention_begin and "
-                    "lock:contention_end; use Linux 5.19 or later, built with CONFIG_BPF_EVENTS=y");
+    if (find_obstacle(context))
+        return 0;
     programs_want(programs, "klock_begin");
     programs_want(programs, "klock_end");
     if (!context->config->collector.owner || context->config->release_hook == HOOK_OFF)
@@ -53,6 +58,8 @@ static void attach_release_hook(struct source_context *context, const char *off)
                : by_tracepoint ? "not needed: contended_release shows more"
                : programs_attach(programs, "klock_waking") < 0 ? PROGRAM_REFUSED
                                                                : NULL);
+    context->facts->control->set.releases_by_waking =
+        status->features[FEATURE_OWNER_WAKE_HOOK].enabled;
     status->features[FEATURE_OWNER_HOOK_ATTACHED].enabled =
         by_tracepoint || status->features[FEATURE_OWNER_WAKE_HOOK].enabled;
 }
@@ -60,8 +67,10 @@ static void attach_release_hook(struct source_context *context, const char *off)
 static int attach(UNUSED void *state, struct source_context *context)
 {
     struct programs *programs = context->facts->programs;
-    const char *off =
-        context->config->collector.owner ? NULL : "turned off with --no-collector.owner";
+    const char *obstacle = find_obstacle(context);
+    const char *off = obstacle                           ? "it takes the feature locks"
+                      : context->config->collector.owner ? NULL
+                                                         : "turned off with --no-collector.owner";
 
     attach_release_hook(context, off);
     status_set(&context->status, FEATURE_OWNER_FIELD,
@@ -69,16 +78,12 @@ static int attach(UNUSED void *state, struct source_context *context)
                : programs_build(programs, "klock_begin") <= BUILD_TASK_KFUNCS
                    ? NULL
                    : "the kernel does not offer bpf_task_from_pid; it takes Linux 6.2 or later");
-    context->status.spinlocks = context->facts->kernel.spinlocks;
-
     /* The end first, and it is detached last, so that no slot is left open. */
-    int link = programs_attach(programs, "klock_end");
-
-    if (link < 0 || (link = programs_attach(programs, "klock_begin")) < 0)
-        return fail(-ENOTSUP,
-                    "cannot attach to the lock tracepoints (%s); a security module may forbid it, "
-                    "and --log.level=debug shows the verifier's reasons",
-                    strerror(-link));
+    if (!obstacle && (programs_attach(programs, "klock_end") < 0 ||
+                      programs_attach(programs, "klock_begin") < 0))
+        obstacle = PROGRAM_REFUSED;
+    status_set(&context->status, FEATURE_LOCKS, obstacle);
+    context->status.spinlocks = obstacle ? SPINLOCKS_NONE : context->facts->kernel.spinlocks;
     return 0;
 }
 
@@ -118,6 +123,8 @@ static void note_hold(struct holders *holders, struct source_context *context,
                                                                          : STACK_WHOLE);
         news.evidence = evidence_of(record, &news.owner);
     }
+    news.spurious = subject->type == RECORD_WAKE && !news.evidence && news.owner.stack &&
+                    (news.owner.stack->sends_signal || news.owner.stack->in_interrupt);
     if (release)
         news.outcome = HOLD_RELEASED;
     else if (subject->type == RECORD_WAIT && !(subject->flags & (WAIT_ABORTED | WAIT_HELD_ALREADY)))
@@ -165,14 +172,8 @@ static void take(void *holders, struct source_context *context, const struct rec
     if (subject->type == RECORD_QUEUE_HOLD)
         holders_measure(holders, subject->spinlock, record->time_ns, subject->held_ns,
                         subject->caused_ns);
-    if (subject->type != RECORD_WAIT)
-        return;
-    if (context->batch.waits.count < MAX_BATCH_WAITS) {
+    if (subject->type == RECORD_WAIT && source_has_room(context, record))
         add_wait(holders, context, record);
-        return;
-    }
-    context->status.dropped[DROPPED_BACKLOG_FULL]++;
-    tracer_count_lost(context->tracer, record);
 }
 
 static uint64_t stratum_of(const struct resource *lock)
@@ -205,14 +206,14 @@ static void count(UNUSED void *state, struct source_context *context)
 {
     const struct table_sizes *sizes = &context->facts->sizes;
     struct class_delta delta;
-    struct cgroup_totals totals;
+    struct cgroup_delta totals;
 
     tracer_count_leftovers(context->tracer);
     for (unsigned id = 0; id < sizes->classes; id++)
         if (tracer_take_class(context->tracer, id, &delta))
             count_class(context, id, &delta);
     for (unsigned index = 0; index < sizes->cgroups; index++)
-        if (tracer_take_cgroup(context->tracer, index, &totals))
+        if (tracer_take_cgroup(context->tracer, index, SOURCE_LOCKS, &totals))
             *vec_push(&context->batch.cgroups) = (struct cgroup_counts){
                 ref_get(resolver_workload(context->resolver, index)), totals.count, totals.wait_ns};
 }
@@ -220,7 +221,7 @@ static void count(UNUSED void *state, struct source_context *context)
 /* Only now, since a release can be reported after the wait that it ended, and a name can change. */
 static void finish(void *holders, struct source_context *context, UNUSED bool last)
 {
-    vec_for_each(wait, &context->batch.waits) {
+    for_each_of_source(wait, &context->batch.waits, SOURCE_LOCKS) {
         wait->resource = resolver_lock(context->resolver, wait->class_id);
         wait->stratum = stratum_of(&wait->resource);
         timeline_divide(&context->timeline, wait);

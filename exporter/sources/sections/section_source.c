@@ -6,7 +6,6 @@
 #include "exporter/sources/source.h"
 
 #include <string.h>
-#include <time.h>
 
 /* Reached only with the budgets lifted. */
 #define MOST_RECORDS 16384
@@ -108,18 +107,16 @@ static const char *attach_kernel_tick(struct sections *sections, struct source_c
     const struct tracer_facts *facts = context->facts;
     struct section_control *control = sections->control;
     uint64_t registers = tracer_percpu_address(context->tracer, "__irq_regs");
-    struct timespec period;
 
     for (unsigned i = 0; i < control->code_count; i++)
         if (control->code[i].role == CODE_TICK)
-            control->tick_function = control->code[i].start;
-    if (!control->tick_function || !registers)
+            control->tick_functions[!!control->tick_functions[0]] = control->code[i].start;
+    if (!control->tick_functions[0] || !registers)
         return "it takes function_names and percpu_names";
     for (unsigned cpu = 0; cpu < facts->sizes.cpus; cpu++)
         facts->cpus[cpu].irq_regs_at = registers + facts->percpu_deltas[cpu];
-    clock_getres(CLOCK_MONOTONIC_COARSE, &period);
     if (!sections->timers || !sections->settings.spins)
-        control->tick_spin_ns = period.tv_nsec;
+        control->tick_spin_ns = clock_tick_ns();
     return programs_attach(facts->programs, "klock_hrtimer") < 0 ? PROGRAM_REFUSED : NULL;
 }
 

@@ -1,0 +1,51 @@
+/* The programs that serve several sources. */
+#pragma once
+
+#include "bpf/locks/running.h"
+#include "bpf/sections/timer_source.h"
+#include "bpf/sleeps/blocked.h"
+
+/* Runs in the waker's context. For a sleeping lock, that is the task which has just released it. */
+PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING)
+{
+    struct task_struct *task = (struct task_struct *)arguments[0];
+    int index = find_slot(task->pid);
+    struct slot *slot = index >= 0 ? at(&slots, index) : NULL;
+
+    if (likely(!slot || !slot->lock))
+        return;
+    if (slot->type != KIND_BLOCKED) {
+        struct instance *instance = instance_of(slot);
+
+        if (instance && control.set.releases_by_waking)
+            note_release(arguments, cpu, instance, slot->lock, RECORD_WAKE);
+    } else if (slot->switches == switches_of(task)) {
+        sleep_ends(arguments, cpu, task, slot, index);
+    }
+}
+
+/* The kernel's own tick costs no further interrupt, and needs no further capability. */
+PROGRAM(klock_hrtimer, "tp_btf/hrtimer_expire_entry", TIMED_KERNEL_TICK)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+
+    __u64 function = (__u64)((struct hrtimer *)arguments[0])->function;
+
+    if (is_idle(task) || (function != section_control.tick_functions[0] &&
+                          function != section_control.tick_functions[1]))
+        return;
+
+    struct tick tick = {.address = interrupted_address(read_word(cpu->irq_regs_at))};
+
+    if ((__s64)tick.address >= 0)
+        return;
+    tick.now_ns = bpf_ktime_get_ns();
+    tick.context =
+        preempt_count(cpu, task) & PREEMPT_SERVING_SOFTIRQ ? CONTEXT_SOFTIRQ : CONTEXT_TASK;
+    if (settings.owners)
+        sample_mutex_owner(arguments, cpu, tick.now_ns);
+    if (section_control.tick_spin_ns) {
+        tick.role = role_of(tick.address);
+        note_spin(arguments, cpu, &tick, RECORD_TICK_SPIN, section_control.tick_spin_ns);
+    }
+}

@@ -1,0 +1,124 @@
+/* The beginning and the end of a blocked wait. Its slot's `lock` is the address of its task. */
+#pragma once
+
+#include "bpf/shared/counting.h"
+#include "bpf/shared/ring.h"
+#include "bpf/shared/selection.h"
+#include "bpf/shared/slots.h"
+#include "bpf/sleeps/clues.h"
+
+/* A sleep inside a traced lock wait belongs to that wait. */
+__noinline int open_sleep(__u64 task, __u32 cgroup, __u64 begin_ns, __u32 flags)
+{
+    __u32 tid = PEEK(struct task_struct, task, pid);
+
+    if (find_slot(tid) >= 0)
+        return 0;
+
+    struct slot *slot = at(&slots, claim_slot(tid));
+
+    if (!slot) {
+        count_loss(LOSS_WAITERS_FULL);
+        return 0;
+    }
+    *slot = (struct slot){
+        .begin_ns = begin_ns,
+        .task = task,
+        .switches = PEEK(struct task_struct, task, nvcsw) + PEEK(struct task_struct, task, nivcsw),
+        .tid = tid,
+        .cgroup = cgroup,
+        .cpu = bpf_get_smp_processor_id(),
+        .type = KIND_BLOCKED,
+        .flags = flags | SLOT_SLEPT | daemon_flag(PEEK(struct task_struct, task, flags)),
+    };
+    set_slot_lock(slot, task);
+    return 0;
+}
+
+static __always_inline void close_sleep(struct slot *slot, __u32 index, __u32 shard, __u64 wait_ns)
+{
+    count_for_cgroup(shard, slot->cgroup, SOURCE_BLOCKED, wait_ns);
+    set_slot_lock(slot, 0);
+    release_slot(index);
+}
+
+/* Runs in the waker's context, and writes its record and then the sleeper's. */
+static __noinline void sample_sleep(void *context, struct task_struct *task, struct slot *slot,
+                                    __u64 now_ns, __u32 weight_shift)
+{
+    struct subject subject = subject_of(slot, RECORD_WAKER);
+    struct cpu_state *cpu = this_cpu();
+    __u64 position;
+
+    if (settings.owners && cpu)
+        report_current(context, &subject,
+                       current_context(cpu, bpf_get_current_task_btf()) != CONTEXT_TASK, now_ns);
+    subject.type = RECORD_SLEEP;
+    subject.weight_shift = weight_shift;
+    subject.clue = find_clue(slot->task, now_ns - slot->begin_ns);
+
+    struct record *record = record_start(&subject, now_ns, &position);
+
+    if (!record) {
+        count_lost_sample(at(&cgroups, slot->cgroup), now_ns - slot->begin_ns, weight_shift);
+        return;
+    }
+    describe_task(&record->task, slot->task);
+    record->task.cgroup = slot->cgroup;
+    take_stack_of(record, task);
+    record_finish(record, position);
+}
+
+static __always_inline void sleep_ends(void *context, struct cpu_state *cpu,
+                                       struct task_struct *task, struct slot *slot, __u32 index)
+{
+    struct cgroup_entry *cgroup = at(&cgroups, slot->cgroup);
+    __u64 now_ns = bpf_ktime_get_ns();
+
+    if (!cgroup)
+        return;
+    if (now_ns <= slot->begin_ns)
+        now_ns = slot->begin_ns + 1;
+
+    __u64 wait_ns = now_ns - slot->begin_ns;
+    bool is_long = wait_ns >= LONG_SLEEP_NS;
+    struct budget *budget = &control.budgets[is_long ? BUDGET_LONG_SLEEP : BUDGET_SHORT_SLEEP];
+    __u64 *due_ns = is_long ? &cgroup->due_ns[1] : &cgroup->due_ns[0];
+    __u32 weight_shift = budget_weight_shift(budget, due_ns, now_ns, log2_floor(wait_ns));
+
+    /* A task that is still leaving its CPU has no stack, and so short a wait hardly counts. */
+    if (is_drawn(next_draw(cpu, now_ns), weight_shift) && !is_on_cpu(slot->task)) {
+        budget_spend(budget, due_ns, now_ns, 1);
+        sample_sleep(context, task, slot, now_ns, weight_shift);
+    }
+    close_sleep(slot, index, own_shard(TIMED_END), wait_ns);
+}
+
+/* A task can be woken while it is on its way off the CPU, before its sleep is noted. */
+static __always_inline void task_resumes(struct task_struct *task)
+{
+    int index = find_slot(task->pid);
+    struct slot *slot = index >= 0 ? at(&slots, index) : NULL;
+
+    if (unlikely(slot && slot->type == KIND_BLOCKED && slot->lock))
+        close_sleep(slot, index, own_shard(TIMED_BEGIN), 1);
+}
+
+static __always_inline void task_sleeps(struct task_struct *task)
+{
+    __u64 address = bpf_get_current_task();
+
+    if (is_involuntary(address, task->__state, bpf_task_pt_regs(task)) &&
+        is_wanted(KIND_BLOCKED, LOCK_WRITE, false))
+        open_sleep(address, current_cgroup(task), bpf_ktime_get_ns(), 0);
+}
+
+/* Whether the task is still in the sleep that the slot is for. */
+static __always_inline bool is_still_asleep(const struct slot *slot)
+{
+    __u64 task = slot->task;
+
+    return PEEK(struct task_struct, task, __state) &&
+           (__u32)(PEEK(struct task_struct, task, nvcsw) +
+                   PEEK(struct task_struct, task, nivcsw)) == slot->switches;
+}

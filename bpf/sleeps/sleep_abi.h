@@ -1,0 +1,36 @@
+/* What the programs for blocked waits share with user space. */
+#pragma once
+
+#include "bpf/shared/abi.h"
+
+#define LONG_SLEEP_NS 1000000
+#define MAX_SYSCALLS 512
+
+/* What an interruptible sleep in a system call means. */
+enum syscall_class {
+    SYSCALL_IDLES,         /* the task asked for it */
+    SYSCALL_ON_DESCRIPTOR, /* a wait, if its first argument is a file of a real file system */
+    SYSCALL_ON_PATH,       /* a wait, unless it opens a pipe or a device */
+    SYSCALL_LOCKS_FILE,
+};
+
+/* Fixed when the programs load. */
+struct sleep_settings {
+    __u64 jiffy_ns;
+    __u8 syscalls[MAX_SYSCALLS]; /* enum syscall_class */
+};
+
+/* What the kernel's data says of a sleep, which its stack may not. */
+enum sleep_clue {
+    CLUE_NONE,
+    CLUE_IO_LIMIT, /* its cgroup's requests were being held back */
+    CLUE_FUSE,     /* its descriptor is a file of that kind */
+    CLUE_NFS,
+    CLUE_FILE_LOCK,
+    CLUE_DEVICE, /* only that it waits for I/O */
+};
+
+/* A place in the kernel's list of tasks. Zero it to start. */
+struct adopt_request {
+    __u64 process, signals, thread;
+};

@@ -1,0 +1,145 @@
+/* Blocked waits: their totals for each cgroup, and their samples, each with its waker. */
+#include "exporter/sources/sleeps/syscall_classes.h"
+#include "exporter/sources/source.h"
+
+/* More than any machine has tasks: a walk that has strayed from the list must end too. */
+#define MOST_ADOPTION_STEPS (1 << 23)
+
+struct sleeps {
+    struct map wakers; /* the start of a wait and its task -> struct party, until its own record */
+    const char *obstacle;
+};
+
+static int probe(void *state, struct source_context *context)
+{
+    struct sleeps *sleeps = state;
+    struct programs *programs = context->facts->programs;
+    struct sleep_settings settings = {.jiffy_ns = clock_tick_ns()};
+
+    syscall_classes_fill(&settings);
+    programs_set_constant(programs, "sleep_settings", &settings, sizeof(settings));
+    sleeps->obstacle = !context->config->collector.blocked
+                           ? "turned off with --no-collector.blocked"
+                       : context->filter.by_kind || context->filter.locks.count
+                           ? "turned off by the filter on locks"
+                           : NULL;
+    if (sleeps->obstacle)
+        return 0;
+    programs_want(programs, "klock_waking");
+    programs_want(programs, "klock_switch");
+    programs_want(programs, "klock_adopt");
+    return 0;
+}
+
+static int attach(void *state, struct source_context *context)
+{
+    struct sleeps *sleeps = state;
+    struct programs *programs = context->facts->programs;
+    struct adopt_request place = {0};
+
+    /* The end first, and it is detached last, so that no slot is left open. */
+    if (!sleeps->obstacle && (programs_attach(programs, "klock_waking") < 0 ||
+                              programs_attach(programs, "klock_switch") < 0))
+        sleeps->obstacle = PROGRAM_REFUSED;
+    status_set(&context->status, FEATURE_BLOCKED, sleeps->obstacle);
+    /* The filters by id go by the running task, so they cannot judge one that is asleep. */
+    if (sleeps->obstacle || context->filters_ids)
+        return 0;
+    for (unsigned step = 0; step < MOST_ADOPTION_STEPS; step++)
+        if (programs_run(programs, "klock_adopt", &place, sizeof(place)) != 1)
+            break;
+    return 0;
+}
+
+#define WAKER_KEY(subject) \
+    (const uint64_t[]){(subject)->begin_ns, (subject)->lock}, 2 * sizeof(uint64_t)
+
+/* An interrupt's stack is on that of a task that has nothing to do with it. A signal's sender, and
+ * a lock's slow path, wake a task without having kept it waiting. */
+static struct party waker_of(struct resolver *resolver, const struct record *record)
+{
+    struct party waker = resolver_sampled_party(resolver, record, STACK_WAKER);
+    const struct stack *stack = waker.stack;
+    bool innocent = stack && (stack->sends_signal || stack->through_lock);
+
+    if (!innocent && !(stack && stack->in_interrupt))
+        return waker;
+
+    struct party other = resolver_party(resolver, innocent ? NULL : &INTERRUPT_TASK);
+
+    other.stack = innocent ? NULL : ref_get(stack);
+    party_release(&waker);
+    return other;
+}
+
+static void add_wait(struct source_context *context, const struct record *record,
+                     const struct party *waker)
+{
+    struct wait wait = resolver_wait(context->resolver, &record->subject, record->time_ns);
+    struct share share = {waker ? *waker : (struct party){.workload = workload_unknown()},
+                          wait.wait_ns, .weight = 1};
+
+    wait.waiter = resolver_sampled_party(context->resolver, record, STACK_ASLEEP);
+    wait.resource = blocked_resource(wait.waiter.stack, record->subject.clue, share.owner.stack);
+    wait.parked = is_parked(&wait, record->subject.flags & WAIT_OF_DAEMON);
+    wait.stratum = record->task.cgroup;
+    wait.shares = &share;
+    wait.share_count = 1;
+    *vec_push(&context->batch.waits) = wait_copy(&wait);
+    party_release(&wait.waiter);
+}
+
+static void take(void *state, struct source_context *context, const struct record *record)
+{
+    struct map *wakers = &((struct sleeps *)state)->wakers;
+    const struct subject *subject = &record->subject;
+
+    if (subject->type == RECORD_WAKER)
+        *(struct party *)map_put(wakers, WAKER_KEY(subject), sizeof(struct party), NULL) =
+            waker_of(context->resolver, record);
+    if (subject->type != RECORD_SLEEP)
+        return;
+
+    struct party *waker = map_find(wakers, WAKER_KEY(subject));
+
+    if (source_has_room(context, record))
+        add_wait(context, record, waker);
+    /* The two records are written together, so an older waker has lost its wait. */
+    for (struct party *old; waker && wakers->count > context->facts->sizes.cpus &&
+                            (old = map_first(wakers)) != waker;) {
+        party_release(old);
+        map_remove(wakers, old);
+    }
+    if (waker) {
+        party_release(waker);
+        map_remove(wakers, waker);
+    }
+}
+
+/* The exact totals are the cgroups'. No hash of a lock's name is as small as their indexes. */
+static void count(UNUSED void *state, struct source_context *context)
+{
+    struct cgroup_delta delta;
+
+    for (unsigned index = 0; index < context->facts->sizes.cgroups; index++)
+        if (tracer_take_cgroup(context->tracer, index, SOURCE_BLOCKED, &delta))
+            estimator_count(&context->estimator,
+                            &(struct exact_total){index,
+                                                  blocked_resource(NULL, CLUE_NONE, NULL),
+                                                  resolver_workload(context->resolver, index),
+                                                  delta.count,
+                                                  delta.wait_ns,
+                                                  {delta.lost[0], delta.lost[1]}});
+}
+
+static void close_source(void *state)
+{
+    struct map *wakers = &((struct sleeps *)state)->wakers;
+
+    map_for_each(struct party, waker, wakers)
+        party_release(waker);
+    map_free(wakers);
+}
+
+const struct source sleep_source = {sizeof(struct sleeps), probe, attach, take, NULL, count, NULL,
+                                    close_source};

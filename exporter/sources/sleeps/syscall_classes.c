@@ -1,0 +1,41 @@
+#include "exporter/sources/sleeps/syscall_classes.h"
+
+#include "base/util.h"
+
+#include <sys/syscall.h>
+
+/* clang-format off */
+static const short on_descriptor[] = {
+    SYS_read, SYS_write, SYS_pread64, SYS_pwrite64, SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev,
+    SYS_preadv2, SYS_pwritev2, SYS_lseek, SYS_fstat, SYS_fstatfs, SYS_fsync, SYS_fdatasync,
+    SYS_syncfs, SYS_sync_file_range, SYS_ftruncate, SYS_fallocate, SYS_getdents64, SYS_fchmod,
+    SYS_fchown, SYS_fchdir, SYS_fgetxattr, SYS_fsetxattr, SYS_flistxattr, SYS_fremovexattr,
+    SYS_copy_file_range, SYS_readahead, SYS_fadvise64,
+#ifdef SYS_getdents
+    SYS_getdents,
+#endif
+};
+
+/* By the time that close sleeps, its descriptor is gone. */
+static const short on_path[] = {
+    SYS_openat, SYS_openat2, SYS_close, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_faccessat,
+    SYS_faccessat2, SYS_readlinkat, SYS_mkdirat, SYS_mknodat, SYS_unlinkat, SYS_symlinkat,
+    SYS_linkat, SYS_renameat, SYS_renameat2, SYS_fchmodat, SYS_fchownat, SYS_utimensat,
+    SYS_truncate, SYS_chdir, SYS_chroot, SYS_getxattr, SYS_lgetxattr, SYS_setxattr, SYS_lsetxattr,
+    SYS_listxattr, SYS_llistxattr, SYS_removexattr, SYS_lremovexattr, SYS_execve, SYS_execveat,
+    SYS_msync, SYS_sync, SYS_umount2,
+#ifdef SYS_open
+    SYS_open, SYS_creat, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_mkdir, SYS_rmdir,
+    SYS_unlink, SYS_symlink, SYS_link, SYS_rename, SYS_chmod, SYS_chown, SYS_lchown,
+#endif
+};
+/* clang-format on */
+
+void syscall_classes_fill(struct sleep_settings *settings)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(on_descriptor); i++)
+        settings->syscalls[on_descriptor[i]] = SYSCALL_ON_DESCRIPTOR;
+    for (size_t i = 0; i < ARRAY_SIZE(on_path); i++)
+        settings->syscalls[on_path[i]] = SYSCALL_ON_PATH;
+    settings->syscalls[SYS_flock] = settings->syscalls[SYS_fcntl] = SYSCALL_LOCKS_FILE;
+}
