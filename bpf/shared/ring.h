@@ -121,12 +121,33 @@ static __always_inline void report_current(void *context, const struct subject *
     }
 }
 
-/* Takes the stack of another task. That of a task on a CPU would be garbage. */
+/* The function that was called by the instruction before a return address, or 0. */
+static __always_inline __u64 callee_before(__u64 address)
+{
+    __s32 word = (__s32)read_int(address - sizeof(word));
+
+    if (ON_X86) /* call, with 32 bits of offset */
+        return (__u8)read_int(address - 5) == 0xe8 ? address + word : 0;
+    /* bl, with 26 bits of offset in instructions */
+    return (word & 0xfc000000) == 0x94000000 ? address - 4 + ((__s32)((__u32)word << 6) >> 4) : 0;
+}
+
+/* Takes the stack of another task. That of a task on a CPU would be garbage.
+ *
+ * The kernel leaves out its functions for sleeping, mutex_lock and io_schedule among them. Those
+ * tell the reason of a blocked wait, so the outermost is put back. */
 static __always_inline void take_stack_of(struct record *record, struct task_struct *task)
 {
     if (is_on_cpu((__u64)task))
         return;
-    set_depth(record, bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
+    if (record->subject.lock == (__u64)task) { /* which marks a blocked wait */
+        set_depth(record, bpf_get_task_stack(task, record->frames + 1,
+                                             sizeof(record->frames) - sizeof(__u64), 0));
+        record->frames[0] = record->depth ? callee_before(record->frames[1]) : 0;
+        record->depth += !!record->depth;
+    } else {
+        set_depth(record, bpf_get_task_stack(task, record->frames, sizeof(record->frames), 0));
+    }
     if (is_on_cpu((__u64)task))
         record->depth = 0;
 }

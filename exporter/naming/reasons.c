@@ -82,7 +82,7 @@ static const struct rule rules[] = {
         "schedule_preempt_disabled", "schedule_timeout*", "schedule_hrtimeout*", "io_schedule*",
         "msleep*", "usleep_range*", "wait_for_completion*", "wait_for_common", "__wait_for_common",
         "do_wait_for_common", "wait_woken", "do_wait_intr*", "bit_wait*", "__wait_on_bit",
-        "out_of_line_wait_on_bit*", "rq_qos_wait",
+        "out_of_line_wait_on_bit*", "rq_qos_wait", "__x86_indirect_*", "__SCT__*", "cpu_switch_to",
         "bpf_prog_*", "bpf_trace_run*", "__bpf_trace_sched_switch", "__traceiter_sched_switch")},
 
     {SITE, AT_FIRST | FROM(PAGE_LOCK), REASON_DISK, FUNCTIONS(
