@@ -28,7 +28,7 @@ def _named(node: Node, change: Scrape, at_least: float) -> Figure:
 
 def _owned(change: Scrape, hook: str, at_least: float | None) -> Figure:
     slept = change.by("owner", "klock_slept_seconds_total")
-    return Figure(f"sleeping with an owner's stack, release hook {hook}",
+    return Figure(f"sleeping with an owner's stack, --owner.release-hook={hook}",
                   100 * slept.get("known", 0) / sum(slept.values()), "%", at_least=at_least)
 
 

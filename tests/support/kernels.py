@@ -135,7 +135,7 @@ KERNELS: dict[str, Callable[[], Kernel]] = {
     "6.12-preemptirq": lambda: _built_kernel(Path(__file__).with_name("preemptirq.config")),
 }
 # What a bare `guests` mark means. Tests on a kernel outside QUICK are marked slow.
-# On arm64, 6.1 has neither fentry nor the task kfuncs, so it shows almost no owner stacks.
+# On arm64, 6.1 runs only the tests that name it.
 USUAL = ["6.1", "6.12", "6.12-rt", "6.12-arm64"]
 QUICK = ["6.1", "6.12", "6.12-rt"]
 
