@@ -51,8 +51,8 @@ static void write_brief(struct page *page, const struct party *party)
 
 static void write_wait(struct page *page, const struct wait *wait, size_t alike, bool open)
 {
-    emit(page, "<details%s><summary><b class=\"n\">%s</b><span>%s</span><span>%s <small>%s%s",
-         open ? " open" : "", duration_format(wait->wait_ns).text,
+    emit(page, "<details%s><summary><b class=\"n\">%s%s</b><span>%s</span><span>%s <small>%s%s",
+         open ? " open" : "", wait->adopted ? "≥ " : "", duration_format(wait->wait_ns).text,
          html_time(page, wait->end_ns - wait->wait_ns), html_resource(page, &wait->resource),
          wait->resource.mode == LOCK_READ ? "read " : "", wait->aborted ? "aborted " : "");
     if (alike)
@@ -106,9 +106,9 @@ static void write_alarm(struct page *page, const struct wait *wait)
 {
     const struct party *owner = &wait->shares[0].owner;
 
-    emit(page, "<p class=\"notice bad\"><b>Stuck for %s:</b> %s waits for %s",
-         duration_format(wait->wait_ns).text, html_thread(page, &wait->waiter, true),
-         html_resource(page, &wait->resource));
+    emit(page, "<p class=\"notice bad\"><b>Stuck for %s%s:</b> %s waits for %s",
+         wait->adopted ? "at least " : "", duration_format(wait->wait_ns).text,
+         html_thread(page, &wait->waiter, true), html_resource(page, &wait->resource));
     if (owner->known)
         emit(page, ", held by %s of %s", html_thread(page, owner, false),
              html_workload(page, owner->workload, false));

@@ -51,7 +51,7 @@ static const char *const locking[] = {
 static const char *const waking[] = {
     "try_to_wake_up", "trace_sched_waking", "wake_up_process", "wake_up_state", "wake_up_q",
     "rt_mutex_wake_up_q", "rcuwait_wake_up", "*_wake_function", "__wake_up*", "wake_up_bit",
-    "wake_up_var", "swake_up_*", NULL};
+    "wake_up_var", "wake_bit_function", "wake_page_function", "swake_up_*", NULL};
 
 static const char *const scheduling[] = {
     "__switch_to*", "finish_task_switch", "context_switch", "schedule", "__schedule*",

@@ -34,6 +34,7 @@ void locks_init(struct locks *locks, struct lock_places *places)
     const struct kernel_view *kernel = locks->kernel;
     uint64_t text = symbols_mark(locks->image, "_stext");
 
+    locks->now_ns = clock_now_ns();
     if (text)
         places->statics =
             (struct address_range){text - STATIC_REACH, text + MIN(STATIC_REACH, ~text)};

@@ -96,7 +96,8 @@ static const struct rule rules[] = {
         "blk_execute_rq", "wbt_wait", "__wbt_wait", "md_super_wait",
         "xfs_buf_iowait", "__xfs_buf_submit",
         "read_extent_buffer_pages", "write_all_supers", "wait_dev_supers", "wait_dev_flush",
-        "barrier_all_devices", "btrfs_start_ordered_extent*", "btrfs_wait_ordered_extents")},
+        "barrier_all_devices", "btrfs_start_ordered_extent*", "btrfs_wait_ordered_extents",
+        "btrfs_btree_wait_writeback_range", "wait_on_extent_buffer_writeback")},
     {SITE, AT_FIRST, REASON_IO_LIMIT, FUNCTIONS(
         "ioc_rqos_throttle", "blkcg_iolatency_throttle", "__blkcg_iolatency_throttle",
         "blkcg_maybe_throttle_*")},

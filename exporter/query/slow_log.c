@@ -11,6 +11,8 @@
 #define BURST_LINES 5
 /* A wait that never ends would never be logged, so one gets a line on reaching this age. */
 #define STUCK_NS (30 * NS_PER_S)
+/* One that was as old at start-up gets it this much later, when its stack has been taken. */
+#define SETTLING_NS (5 * NS_PER_S)
 #define STACK_BYTES 1024
 
 static const struct {
@@ -65,6 +67,8 @@ static void write_line(struct slow_log *log, const struct wait *wait, const char
         add_field(&fields, "", "reason", "%s", wait->resource.name);
     }
     add_field(&fields, "", "seconds", "%.3f", ns_to_seconds(wait->wait_ns));
+    if (wait->adopted)
+        add_field(&fields, "", "began_before_start", "true");
     if (wait->aborted)
         add_field(&fields, "", "aborted", "true");
     if (log->suppressed)
@@ -117,9 +121,16 @@ void slow_log_add(struct slow_log *log, const struct batch *batch)
 
     if (!log->threshold_ns)
         return;
-    for_each_of_source(wait, &batch->in_flight, log->source)
-        if (wait->wait_ns >= stuck_ns && wait->wait_ns < stuck_ns + batch->end_ns - batch->start_ns)
+    log->started_ns = log->started_ns ?: batch->start_ns;
+    for_each_of_source(wait, &batch->in_flight, log->source) {
+        uint64_t age_ns =
+            wait->adopted
+                ? MIN(wait->wait_ns, stuck_ns - SETTLING_NS + batch->end_ns - log->started_ns)
+                : wait->wait_ns;
+
+        if (age_ns >= stuck_ns && age_ns < stuck_ns + batch->end_ns - batch->start_ns)
             offer(log, wait, messages[log->source].stuck, batch->end_ns);
+    }
     for_each_of_source(wait, &batch->waits, log->source)
         if (wait->wait_ns > log->threshold_ns && wait->origin == ORIGIN_SAMPLED)
             *vec_push(&slow) = wait;

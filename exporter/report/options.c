@@ -29,8 +29,8 @@ static const struct flag report_flags[] = {
      .help = "Rows are about who held the lock, and the waiting that they caused."},
     {"by", FLAG_STRING, AT(by), NULL, "GROUPING",
      .help = "Group as the API does: lock, caller, stack, owner and so on."},
-    {"source", FLAG_STRING, AT(source), "locks", "locks|blocked|all",
-     .help = "Which waits: those for locks, all other sleeps in the kernel, or both."},
+    {"source", FLAG_STRING, AT(source), NULL, "locks|blocked|all",
+     .help = "Which waits: those for locks (the default), all other sleeps, or both."},
     {"reason", FLAG_LIST, AT(config.filter.reason), NULL, "REASONS", .min = 1,
      .help = "Only waits with these reasons, such as disk or journal."},
     {"critical", FLAG_BOOL, AT(critical),
@@ -178,7 +178,10 @@ int report_options_parse(struct report_options *options, int argc, char **argv)
     if (problem)
         return fail(-EINVAL, "%s", problem);
 
-    const char *wanted = filter_set_source(&options->filter, options->source);
+    const char *wanted =
+        filter_set_source(&options->filter, options->source
+                                                ?: options->filter.by_reason ? "all"
+                                                                             : "locks");
 
     if (wanted)
         return fail(-EINVAL, "--source: \"%s\" is not valid; give %s", options->source, wanted);

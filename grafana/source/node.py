@@ -111,5 +111,5 @@ DASHBOARD = dashboard("klock-node", "Kernel locks / Node and lock", __doc__, [
           "estimated from timer ticks. It comes on top of the waiting above.", "suffix: CPUs",
           {"{{caller}} ({{type}})": worst_rates(10, "caller, type",
                                                 "klock_untraced_spin_seconds_total")},
-          width=8, stacked=True, empty="None, or --collector.spin is off"),
+          width=8, stacked=True, empty="None"),
 ])

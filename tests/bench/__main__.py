@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from . import coverage, critical, footprint, scrapes, tracing
+from . import coverage, critical, footprint, scheduler, scrapes, tracing
 from .figure import Effort, Figure
 
 # A measurement's docstring is its help.
 MEASUREMENTS: dict[str, Callable[[Effort], Iterator[Figure]]] = {
     "storms": tracing.storms,
+    "wakeups": scheduler.wakeups,
     "throughput": tracing.throughput,
     "cpu": footprint.cpu,
     "node": footprint.loaded_node,

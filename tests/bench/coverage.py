@@ -11,8 +11,8 @@ from support.scrape import Scrape
 from .figure import Effort, Figure
 
 
-def _mixed(node: Node, *flags: str) -> Scrape:
-    with Exporter(node, *flags, quick_harvest=False) as exporter, exporter.measure() as change:
+def _mixed(node: Node) -> Scrape:
+    with Exporter(node, quick_harvest=False) as exporter, exporter.measure() as change:
         run_mixed(node)
     return change
 
@@ -26,18 +26,17 @@ def _named(node: Node, change: Scrape, at_least: float) -> Figure:
                   detail=", ".join(f"{lock} {percent[lock]:.1f}%" for lock in unnamed[:3]))
 
 
-def _owned(change: Scrape, hook: str, at_least: float | None) -> Figure:
+def _owned(change: Scrape) -> Figure:
     slept = change.by("owner", "klock_slept_seconds_total")
-    return Figure(f"sleeping with an owner's stack, --owner.release-hook={hook}",
-                  100 * slept.get("known", 0) / sum(slept.values()), "%", at_least=at_least)
+    return Figure("sleeping with an owner's stack",
+                  100 * slept.get("known", 0) / sum(slept.values()), "%", at_least=90)
 
 
 def shares(effort: Effort) -> Iterator[Figure]:
     """the shares of the mixed workload's waiting with a lock's name and with an owner"""
     change = _mixed(Host())
     yield _named(Host(), change, 95)
-    yield _owned(change, "auto", None)
-    yield _owned(_mixed(Host(), "--owner.release-hook=on"), "on", 90)
+    yield _owned(change)
 
 
 def guest_shares(effort: Effort) -> Iterator[Figure]:

@@ -60,3 +60,10 @@ def paired_ratio(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float,
     logs = [math.log(a / b) for a, b in zip(ours, theirs, strict=True)]
     ratio = math.exp(statistics.mean(logs))
     return ratio, ratio * 2 * statistics.stdev(logs) / math.sqrt(len(logs))
+
+
+def paired_difference(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
+    """The mean of the rounds' differences, and two standard errors of it."""
+    differences = [a - b for a, b in zip(ours, theirs, strict=True)]
+    return (statistics.mean(differences),
+            2 * statistics.stdev(differences) / math.sqrt(len(differences)))

@@ -68,7 +68,7 @@ def storms(effort: Effort) -> Iterator[Figure]:
                                    "--stacks.rate=0", "--overhead.limit=100%", ROOMY_RING),
         }, effort.rounds)
         for title, field, other, limit in [
-            ("BPF time per wait", "bpf", "perf -ab", 0.2),
+            ("BPF time per wait", "bpf", "perf -ab", 0.15),
             ("BPF time per wait", "bpf", "every stack", 0.25),
             ("time in contention_end", "end", "perf -ab", 0.6),
             ("mean wait reported", "reported", "perf -abl", 1.5),
@@ -93,7 +93,7 @@ def _calls_per_second() -> float:
 def throughput(effort: Effort) -> Iterator[Figure]:
     """the speed of a busy and of an uncontended workload, traced and untraced"""
     def untraced(measure: Callable[[], float]) -> float:
-        measure()  # warms up, and lets the exporter attach whatever this load calls for
+        measure()  # warms up
         return measure()
 
     def traced(measure: Callable[[], float]) -> float:

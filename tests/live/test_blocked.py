@@ -154,7 +154,8 @@ def test_stalls_older_than_the_exporter_are_listed_at_once(node, start_exporter,
         }
         wait_for(lambda: is_asleep_in(node, waiter, "lseek"), "the lock wait")
         time.sleep(age)
-        exporter = start_exporter(quick_harvest=False)
+        # Before 6.2, a stack can be taken only from a task in the exporter's own PID namespace.
+        exporter = start_exporter(quick_harvest=False, host_pids=node.version < (6, 2))
 
         def listed():
             waits = slow(exporter, tid=",".join(map(str, expected)))["in_flight"]

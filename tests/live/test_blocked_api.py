@@ -102,6 +102,7 @@ def test_report_takes_a_source(node, cgroup):
     victim = cgroup.child("victim")
     with held(node, "blocked-fuse", ms=50, victim=victim):
         assert reasons() == []
+        assert reasons("--reason=fuse") == ["fuse"]
         assert reasons("--source=blocked") == ["fuse"]
         assert "fuse_fsync" in report(node, "--source=all", "--duration=1s", "-G",
                                       victim.path).output

@@ -16,20 +16,40 @@ from . import debian
 from .tools import need, run
 
 SYS_BPF = {debian.AMD64: 321, debian.ARM64: 280}[debian.NATIVE]
-BPF_ENABLE_STATS = 32
+BPF_PROG_LOAD, BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 5, 17, 32
+BPF_PROG_TYPE_RAW_TRACEPOINT = 17
+
+
+@contextmanager
+def _opened(command: int, attributes: bytes) -> Iterator[int]:
+    buffer = ctypes.create_string_buffer(attributes)
+    fd = ctypes.CDLL(None, use_errno=True).syscall(SYS_BPF, command, buffer, len(attributes))
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), f"bpf command {command}")
+    try:
+        yield fd
+    finally:
+        os.close(fd)
 
 
 @contextmanager
 def statistics() -> Iterator[None]:
     """Has the kernel time every program, which itself adds about 60 ns to each run."""
-    attributes = ctypes.create_string_buffer(struct.pack("I", 0))
-    fd = ctypes.CDLL(None, use_errno=True).syscall(SYS_BPF, BPF_ENABLE_STATS, attributes, 4)
-    if fd < 0:
-        raise OSError(ctypes.get_errno(), "BPF_ENABLE_STATS")
-    try:
+    with _opened(BPF_ENABLE_STATS, struct.pack("I", 0)):
         yield
-    finally:
-        os.close(fd)
+
+
+@contextmanager
+def empty_program(name: str, tracepoint: str) -> Iterator[None]:
+    """Attaches a program that only returns."""
+    return_zero = struct.pack("<QQ", 0xb7, 0x95)
+    code, licence, target = map(ctypes.create_string_buffer,
+                                (return_zero, b"GPL", tracepoint.encode()))
+    load = struct.pack("IIQQ24x16s", BPF_PROG_TYPE_RAW_TRACEPOINT, 2, ctypes.addressof(code),
+                       ctypes.addressof(licence), name.encode())
+    with _opened(BPF_PROG_LOAD, load) as program, \
+            _opened(BPF_RAW_TRACEPOINT_OPEN, struct.pack("QI", ctypes.addressof(target), program)):
+        yield
 
 
 def loaded(kind: str) -> dict[int, Any]:

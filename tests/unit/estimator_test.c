@@ -266,7 +266,7 @@ TEST(an_old_sample_stands_in_for_no_one)
 TEST(a_cgroups_rows_meet_its_own_exact_total)
 {
     CLEANUP(scene_free) struct scene scene = scene_new();
-    struct filter filter = {.cgroups = {(char *[]){"/a"}, 1, 1}};
+    struct filter filter = {.without[SOURCE_BLOCKED] = true, .cgroups = {(char *[]){"/a"}, 1, 1}};
     struct party waiter = scene_party(&scene, 1, "waiter", "/a", "caller");
     AUTO_RESULT struct result result = {.query = {&filter, BY_LOCK | BY_FUNCTION, SORT_TOTAL, 10}};
 

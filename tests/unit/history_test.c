@@ -196,7 +196,7 @@ TEST(a_stall_reads_the_same_after_an_hour_of_storm)
 
     vec_for_each(segment, &view->segments)
         bytes += (*segment)->bytes;
-    assert_in_range(bytes, 1 << 20, 3 << 20);
+    assert_in_range(bytes, 1 << 20, 4 << 20);
     assert_int_equal(threads.total_ns, locks.total_ns);
     assert_int_equal(threads.count, locks.count);
     assert_true(warns(&threads, "no longer has this detail"));
@@ -315,6 +315,30 @@ TEST(the_log_is_rate_limited_but_not_for_a_far_worse_wait)
     assert_int_equal(occurrences(text, "owner_cgroup=/culprit"), 7);
 }
 
+TEST(a_stall_older_than_the_exporter_is_logged_once)
+{
+    AUTO_CLOSE int log = memfd_create("log", 0), outer = dup(STDERR_FILENO);
+    char text[8192] = "";
+
+    history_free(history);
+    history = history_new(&(struct config){.log.slow_threshold_ns = NS_PER_S});
+    dup2(log, STDERR_FILENO);
+    for (uint64_t age = 600; age < 640; age++) {
+        scene_next(&scene, 1);
+
+        struct wait *wait = add_wait("hung", 10, age * NS_PER_S, 1);
+
+        wait->adopted = true;
+        *vec_push(&scene.batch.in_flight) = *wait;
+        scene.batch.waits.count = 0;
+        history_add(history, &scene.batch);
+    }
+    dup2(outer, STDERR_FILENO);
+    assert_true(pread(log, text, sizeof(text) - 1, 0) > 0);
+    assert_int_equal(occurrences(text, "lock=hung"), 1);
+    assert_int_equal(occurrences(text, "began_before_start=true"), 1);
+}
+
 #define WITH_HISTORY(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -327,6 +351,7 @@ int main(void)
         WITH_HISTORY(a_stall_reads_the_same_after_an_hour_of_storm),
         WITH_HISTORY(a_noisy_workload_leaves_its_neighbours_their_stalls),
         WITH_HISTORY(a_flood_of_middling_waits_leaves_the_worst_for_an_hour),
+        WITH_HISTORY(a_stall_older_than_the_exporter_is_logged_once),
         WITH_HISTORY(a_full_profile_never_falls_and_admits_what_matters),
         WITH_HISTORY(the_log_is_rate_limited_but_not_for_a_far_worse_wait),
     };

@@ -16,7 +16,7 @@ extraArgs: []
 collectors:
   # Long sections with interrupts or preemption off.
   critical: false
-  # Spinning that no tracepoint reports.
+  # Sample untraced spinning with a timer of its own, rather than the kernel's tick.
   spin: false
 # Adds CAP_SYS_ADMIN. Those two need it where kernel.perf_event_paranoid is 3 or more, as on Debian
 # and Ubuntu.

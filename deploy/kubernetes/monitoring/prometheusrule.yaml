@@ -168,7 +168,9 @@ spec:
         expr: |-
           (sum by (job, instance, reason) (rate(klock_dropped_total{reason!="log_lines"}[5m])) > 1)
           / on (job, instance) group_left ()
-          clamp_min(sum by (job, instance) (rate(klock_contentions_total[5m])), 1)
+          clamp_min(sum by (job, instance) (
+            rate(klock_contentions_total[5m]) or rate(klock_blocked_seconds_count[5m])
+          ), 1)
           > 0.05
         for: 15m
         labels:
