@@ -28,7 +28,8 @@ MKFS = {
 }
 # The scenes that mount a slow disk.
 ON_DISK = {"slow-disk", "blocked-journal", "blocked-read", "blocked-writeback", "blocked-page",
-           "blocked-freeze", "blocked-readers", "blocked-directory"}
+           "blocked-freeze", "blocked-readers", "blocked-directory", "chains-disk", "chains-halves"}
+OTHER_DRIVERS = {"blocked-fuse": ["fuse"], "chains-fuse": ["fuse"], "blocked-nfs": ["nfsv3"]}
 
 
 @functools.cache
@@ -72,7 +73,7 @@ def start_scene(node: Node, name: str, **options: Any) -> Process:
         if not node.is_guest and not Path("/dev/loop-control").exists():
             lacking("loop devices")
         options["image"] = node.copy(disk_image(fs)) if isinstance(node, Guest) else disk_image(fs)
-    load_drivers(node, *{"blocked-fuse": ["fuse"], "blocked-nfs": ["nfsv3"]}.get(name, []))
+    load_drivers(node, *OTHER_DRIVERS.get(name, []))
     return node.start_workload(name, **options)
 
 
