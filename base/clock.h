@@ -9,6 +9,8 @@
 
 /* CLOCK_MONOTONIC, which is also the clock of the BPF programs. */
 uint64_t clock_now_ns(void);
+/* The CPU time that this process has used. */
+uint64_t clock_process_ns(void);
 /* The period of the kernel's tick. */
 uint64_t clock_tick_ns(void);
 /* The Unix time, in seconds, of a reading of clock_now_ns. */

@@ -23,6 +23,11 @@ void *xrealloc(void *memory, size_t count, size_t size)
     return require(reallocarray(memory, MAX(count, 1), MAX(size, 1)));
 }
 
+void *xmemdup(const void *bytes, size_t size)
+{
+    return size ? memcpy(xrealloc(NULL, 1, size), bytes, size) : NULL;
+}
+
 char *xstrdup(const char *text)
 {
     return require(strdup(text));

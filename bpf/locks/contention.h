@@ -269,7 +269,9 @@ static __noinline void sample_wait(void *context, struct slot *slot, struct subj
     if (record->depth)
         slot->class_id = reclassify(slot, record->frames, now_ns);
     record->subject.class_id = slot->class_id;
-    if (slot->spun_on && !(slot->flags & SLOT_SLEPT))
+    if (slot->flags & SLOT_SLEPT)
+        read_clocks(&record->clocks, slot->task);
+    else if (slot->spun_on)
         describe_task(&record->spun_on, slot->spun_on);
     record_finish(record, position);
     if (subject->flags & WAIT_MEASURED)

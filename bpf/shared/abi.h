@@ -290,6 +290,16 @@ struct task_info {
     char comm[16];
     __u16 cgroup;
     __u8 state; /* enum run_state; with RUN_UNSEEN the rest is not set */
+    __u8 kernel_thread;
+};
+
+/* Running totals, which wrap. */
+struct task_clocks {
+    __u32 ran_us, queued_us; /* on a CPU; ready for one */
+    __u32 limited_us;        /* its cgroups' time under a CPU limit, on all CPUs together */
+    __u32 sleeps;
+    __u8 limited; /* it is so now */
+    __u8 valid;
 };
 
 #define INTERRUPT_TASK ((struct task_info){.cgroup = CGROUP_INTERRUPT, .state = RUN_INTERRUPT})
@@ -304,7 +314,10 @@ struct subject {
             __u64 lock;
             __u64 begin_ns; /* of the wait */
             __u64 hold_ns;  /* the hold that was going on until now, or 0 */
-            __u64 previous_hold_ns;
+            union {
+                __u64 previous_hold_ns;
+                __u64 freeze_locks; /* of the file system that a sleeper's descriptor is on */
+            };
             __u16 class_id;
             __u8 flags, hold_flags;
             __u8 clue; /* enum sleep_clue */
@@ -325,7 +338,11 @@ struct record {
     __u64 sequence; /* the position in the ring plus 1, once the rest is written */
     __u64 time_ns;
     struct subject subject;
-    struct task_info task, spun_on;
+    struct task_info task;
+    union {
+        struct task_info spun_on;  /* of a wait that only spun */
+        struct task_clocks clocks; /* of any other task. It ends before the other's `state` */
+    };
     __u32 depth;
     __u64 frames[STACK_DEPTH];
 } CACHE_LINE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/shared/cgroups.h"
+#include "bpf/shared/task_clocks.h"
 
 #define RING_TRIES 4
 
@@ -35,6 +36,7 @@ static __always_inline struct record *record_start(const struct subject *subject
             record->time_ns = now_ns;
             record->subject = *subject;
             record->spun_on.state = RUN_UNSEEN;
+            record->clocks.valid = false;
             record->depth = 0;
             return record;
         }
@@ -87,6 +89,7 @@ __noinline int describe_task(struct task_info *info, __u64 address)
     BPF_CORE_READ_INTO(&info->comm, task, comm);
     info->cgroup = settings.cgroups ? enter_cgroup_of(address) : CGROUP_UNKNOWN;
     info->state = run_state_of(address);
+    info->kernel_thread = !!(BPF_CORE_READ(task, flags) & TASK_IS_KERNEL_THREAD);
     return 0;
 }
 
@@ -99,6 +102,7 @@ static __always_inline void describe_running(struct task_info *info, bool interr
     bpf_get_current_comm(info->comm, sizeof(info->comm));
     info->cgroup = interrupt ? CGROUP_INTERRUPT : current_cgroup(bpf_get_current_task_btf());
     info->state = interrupt ? RUN_INTERRUPT : RUN_RUNNING;
+    info->kernel_thread = !!(bpf_get_current_task_btf()->flags & TASK_IS_KERNEL_THREAD);
 }
 
 /* Fills in whoever is running this program, and the stack. */
@@ -117,6 +121,8 @@ static __always_inline void report_current(void *context, const struct subject *
 
     if (record) {
         describe_current(context, record, interrupt);
+        if (!interrupt)
+            read_clocks(&record->clocks, bpf_get_current_task());
         record_finish(record, position);
     }
 }
@@ -161,6 +167,7 @@ __noinline int report_task(const struct subject *subject, __u64 task, __u64 now_
     if (!record)
         return false;
     describe_task(&record->task, task);
+    read_clocks(&record->clocks, task);
 #if WITH_TASK_KFUNCS
     struct task_struct *pinned = bpf_task_from_pid((__s32)record->task.tid);
 

@@ -132,7 +132,12 @@ struct backing_dev_info {
     void *dev;
 };
 
+struct sb_writers {
+    struct percpu_rw_semaphore rw_sem[3];
+};
+
 struct super_block {
+    struct sb_writers s_writers;
     unsigned long s_magic;
     struct backing_dev_info *s_bdi;
 };
@@ -175,12 +180,27 @@ struct rq {
     __u64 clock_task;
 };
 
+struct cfs_bandwidth {
+    __u64 throttled_time;
+};
+
+struct task_group {
+    struct task_group *parent;
+    struct cfs_bandwidth cfs_bandwidth;
+};
+
 struct cfs_rq {
     struct rq *rq;
+    struct task_group *tg;
+    int throttle_count;
+};
+
+struct sched_info {
+    __u64 run_delay;
 };
 
 struct sched_entity {
-    __u64 exec_start;
+    __u64 exec_start, sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
 
@@ -193,6 +213,8 @@ struct task_struct {
     unsigned int __state; /* NOLINT: the kernel's name */
     int on_cpu;
     struct sched_entity se;
+    struct sched_info sched_info;
+    struct list_head throttle_node;
     __u32 pid, tgid;
     struct task_struct *real_parent;
     unsigned long nvcsw, nivcsw;

@@ -56,6 +56,8 @@ static __noinline void sample_sleep(void *context, struct task_struct *task, str
     subject.type = RECORD_SLEEP;
     subject.weight_shift = weight_shift;
     subject.clue = find_clue(slot->task, now_ns - slot->begin_ns);
+    if (subject.clue == CLUE_NONE)
+        subject.freeze_locks = freeze_locks_of(slot->task);
 
     struct record *record = record_start(&subject, now_ns, &position);
 
@@ -64,6 +66,7 @@ static __noinline void sample_sleep(void *context, struct task_struct *task, str
         return;
     }
     describe_task(&record->task, slot->task);
+    read_clocks(&record->clocks, slot->task);
     record->task.cgroup = slot->cgroup;
     take_stack_of(record, task);
     record_finish(record, position);

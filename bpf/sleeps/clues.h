@@ -93,6 +93,15 @@ static __always_inline bool is_held_by_io_limit(__u64 task, __u64 wait_ns)
            is_throttled_since(task, bpf_jiffies64() - wait_ns / 2 / sleep_settings.jiffy_ns);
 }
 
+/* Those locks name no owner. But whoever freezes a file system sleeps in the call that does it. */
+__noinline __u64 freeze_locks_of(__u64 task)
+{
+    struct file *file = (void *)file_of(task, syscall_of(registers_of(task)).first_argument);
+    struct super_block *block = file ? BPF_CORE_READ(file, f_inode, i_sb) : NULL;
+
+    return block ? (__u64)&block->s_writers.rw_sem : 0;
+}
+
 /* Returns an enum sleep_clue. */
 __noinline int find_clue(__u64 address, __u64 wait_ns)
 {

@@ -5,8 +5,8 @@
 
 /* The locks come first, since the series of owners and callers hang on theirs. */
 static const struct series_group *const groups[] = {
-    &lock_series,   &owner_series,    &caller_series, &blocked_series,
-    &cgroup_series, &critical_series, &self_series};
+    &lock_series,   &owner_series, &caller_series,   &blocked_series,
+    &cgroup_series, &cause_series, &critical_series, &self_series};
 
 struct aggregator {
     const struct config *config;

@@ -14,10 +14,11 @@ enum workload_table {
     SUFFERED,
     BLAMED,
     BLOCKED,
+    INTERFERED,
     WORKLOAD_TABLES
 };
 
-/* Their labels are a workload's four, and then those of a gain's `more`. */
+/* Their labels are a workload's four, then any culprit's three, and then a gain's `more`. */
 static const struct {
     enum family_id family;
     unsigned label_count, caps; /* how many times --series.max-cgroups */
@@ -25,6 +26,7 @@ static const struct {
     [SUFFERED] = {CGROUP_WAIT_SECONDS, 4, 1},
     [BLAMED] = {CGROUP_BLAMED_SECONDS, 6, 1},
     [BLOCKED] = {CGROUP_BLOCKED_SECONDS, 5, 2},
+    [INTERFERED] = {INTERFERENCE_SECONDS, 8, 1},
 };
 
 struct cgroup_series {
@@ -38,6 +40,7 @@ struct gain {
     const struct workload *workload;
     const char *more[2]; /* constant or interned */
     uint64_t count, wait_ns, since_ns;
+    const struct workload *culprit; /* or NULL */
 };
 
 /* Where a gain goes that earns no series. It keeps those labels that have few values. */
@@ -46,8 +49,10 @@ static const char *const *overflow_labels(const struct gain *gain,
 {
     labels[0] = "other";
     labels[1] = labels[2] = labels[3] = "";
-    labels[4] = gain->more[0];
+    labels[4] = gain->culprit ? "other" : gain->more[0];
     labels[5] = gain->more[1] && *gain->more[1] ? "other" : "";
+    labels[6] = "";
+    labels[7] = "other";
     return labels;
 }
 
@@ -69,6 +74,7 @@ static void init(void *state, const struct config *config)
 static void forget_gain(struct cgroup_series *series, struct gain *gain)
 {
     ref_put(gain->workload);
+    ref_put(gain->culprit);
     map_remove(&series->gains, gain);
 }
 
@@ -100,7 +106,7 @@ static void keep_better_named(const struct workload **kept, const struct workloa
 static void add_gain(struct cgroup_series *series, const struct gain *more)
 {
     uint64_t key[] = {label_hash(more->workload), more->table, (uintptr_t)more->more[0],
-                      (uintptr_t)more->more[1]};
+                      (uintptr_t)more->more[1], more->culprit ? label_hash(more->culprit) : 0};
     bool added;
     struct gain *gain = map_put(&series->gains, key, sizeof(key), sizeof(*gain), &added);
 
@@ -110,6 +116,8 @@ static void add_gain(struct cgroup_series *series, const struct gain *more)
     gain->count += more->count;
     gain->wait_ns += more->wait_ns;
     keep_better_named(&gain->workload, more->workload);
+    if (more->culprit)
+        keep_better_named(&gain->culprit, more->culprit);
 }
 
 /* With either side unknown, so is whether the victim was another, and no one is blamed. */
@@ -127,7 +135,28 @@ static void add_blame(struct cgroup_series *series, const struct wait *wait, uin
                                     {self ? "self" : "other", self ? "" : wait->resource.name},
                                     0,
                                     share_total_ns(wait, &wait->shares[i]),
-                                    now_ns});
+                                    now_ns,
+                                    NULL});
+    }
+}
+
+static void add_interference(struct cgroup_series *series, const struct wait *wait, uint64_t now_ns)
+{
+    const struct workload *victim = wait->waiter.workload;
+
+    for (unsigned i = 0; i < wait->part_count && victim != workload_unknown(); i++) {
+        const struct party *culprit = part_culprit(&wait->parts[i]);
+
+        if (culprit && culprit->workload != workload_unknown() &&
+            culprit->workload->tenant != victim->tenant)
+            add_gain(series,
+                     &(struct gain){INTERFERED,
+                                    victim,
+                                    {wait->resource.name},
+                                    0,
+                                    prorate(wait->total_ns, wait->parts[i].ns, wait->wait_ns),
+                                    now_ns,
+                                    culprit->workload});
     }
 }
 
@@ -138,6 +167,13 @@ static void count_gain(struct cgroup_series *series, const struct gain *gain)
                                              workload->pod,    workload->container,
                                              gain->more[0],    gain->more[1]};
     const char *overflow[FAMILY_MAX_LABELS];
+
+    if (gain->culprit) {
+        labels[4] = gain->culprit->cgroup;
+        labels[5] = gain->culprit->namespace;
+        labels[6] = gain->culprit->pod;
+        labels[7] = gain->more[0];
+    }
 
     table_count(&series->tables[gain->table], labels, overflow_labels(gain, overflow),
                 gain->wait_ns)
@@ -193,10 +229,13 @@ static void count_workloads(struct cgroup_series *series, const struct batch *ba
     size_t held_back = 0;
 
     vec_for_each(counts, &batch->cgroups)
-        add_gain(
-            series,
-            &(struct gain){
-                SUFFERED, counts->workload, {NULL}, counts->count, counts->wait_ns, batch->end_ns});
+        add_gain(series, &(struct gain){SUFFERED,
+                                        counts->workload,
+                                        {NULL},
+                                        counts->count,
+                                        counts->wait_ns,
+                                        batch->end_ns,
+                                        NULL});
     for_each_of_source(wait, &batch->waits, SOURCE_LOCKS)
         add_blame(series, wait, batch->end_ns);
     for_each_of_source(wait, &batch->waits, SOURCE_BLOCKED)
@@ -205,10 +244,13 @@ static void count_workloads(struct cgroup_series *series, const struct batch *ba
                                         {wait->resource.name},
                                         0,
                                         wait->total_ns,
-                                        batch->end_ns});
+                                        batch->end_ns,
+                                        NULL});
+    vec_for_each(wait, &batch->waits)
+        add_interference(series, wait, batch->end_ns);
     map_for_each(struct gain, gain, &series->gains) {
-        if (gain->workload->provisional && batch->end_ns < gain->since_ns + HOLD_BACK_NS &&
-            held_back++ < MOST_HELD_BACK)
+        if ((gain->workload->provisional || (gain->culprit && gain->culprit->provisional)) &&
+            batch->end_ns < gain->since_ns + HOLD_BACK_NS && held_back++ < MOST_HELD_BACK)
             continue;
         count_gain(series, gain);
         forget_gain(series, gain);

@@ -79,7 +79,23 @@ const struct family families[FAMILIES] = {
     [OLDEST_BLOCKED] = {"klock_oldest_blocked_seconds", GAUGE,
         "Age of the oldest blocked wait in flight.", .labels = {"reason"}},
 
-    [CRITICAL_SECONDS] = {"klock_critical_section_seconds", HISTOGRAM,
+    [WAIT_CAUSE_SECONDS] = {"klock_wait_cause_seconds_total", COUNTER,
+        "Time in traced waits, by why the lock was held. Estimated from samples; the sum over a "
+        "lock's causes is exact.", .labels = {"lock", "type", "cause"}},
+    [INTERFERENCE_SECONDS] = {"klock_interference_seconds_total", COUNTER,
+        "Time in waits of either kind that one pod or cgroup caused another, by the end of the "
+        "chain. Estimated from samples.",
+        .labels = {"cgroup", "namespace", "pod", "container", "culprit_cgroup",
+                   "culprit_namespace", "culprit_pod", "via"}},
+    [CGROUP_OLDEST_WAIT] = {"klock_cgroup_oldest_wait_seconds", GAUGE,
+        "Age of a pod's or cgroup's oldest wait of either kind, once in flight for over a second.",
+        .labels = {"cgroup", "namespace", "pod", "container"}},
+    [CGROUP_STALL_INFO] = {"klock_cgroup_stall_info", GAUGE,
+        "What that oldest wait is for, with its cause and its culprit.",
+        .labels = {"cgroup", "via", "cause", "culprit_cgroup", "culprit_namespace", "culprit_pod"}},
+    [DEADLOCKED_TASKS] = {"klock_deadlocked_tasks", GAUGE, "Tasks in a cycle of waits."},
+
+    [CRITICAL_SECONDS] =  {"klock_critical_section_seconds", HISTOGRAM,
         "Sections with interrupts or preemption off for longer than --critical.threshold. "
         "The timer source gives lower bounds.",
         .labels = {"kind", "caller", "source"}, .powers = {-16, 4, 4}},

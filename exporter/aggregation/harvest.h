@@ -27,8 +27,8 @@ extern const struct series_group {
     /* Takes in the batch, and adds the series to the exposition. */
     void (*harvest)(void *state, const struct harvest *harvest);
     void (*release)(void *state);
-} lock_series, owner_series, caller_series, blocked_series, cgroup_series, critical_series,
-    self_series;
+} lock_series, owner_series, caller_series, blocked_series, cgroup_series, cause_series,
+    critical_series, self_series;
 
 /* A histogram that is not exposed until it has an observation. Zero one to start. */
 struct lazy_histogram {

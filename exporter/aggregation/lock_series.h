@@ -17,7 +17,7 @@ struct lock_member {
 
     /* What its owners' and callers' own series leave over, which comes and goes with the lock. */
     struct lazy_histogram unknown_owners, other_owners;
-    struct tally other_callers;
+    struct tally other_callers, unknown_causes;
 };
 
 struct lock_series {

@@ -58,12 +58,10 @@ static void expose_status(const struct status *status, struct exposition *out)
 
 static void expose_process(struct self_series *series, struct exposition *out)
 {
-    struct timespec cpu;
     struct rlimit descriptors;
     char pages[128] = {0}, *next;
 
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-    expose(out, PROCESS_CPU, NULL, ns_to_seconds(cpu.tv_sec * NS_PER_S + cpu.tv_nsec));
+    expose(out, PROCESS_CPU, NULL, ns_to_seconds(clock_process_ns()));
     expose(out, PROCESS_START, NULL, series->start_seconds);
     if (pread(series->statm_fd, pages, sizeof(pages) - 1, 0) > 0) {
         expose(out, PROCESS_VIRTUAL, NULL, strtod(pages, &next) * getpagesize());

@@ -57,9 +57,11 @@ struct wait wait_copy(const struct wait *wait)
 {
     struct wait copy = *wait;
 
-    copy.shares = memcpy(xcalloc(wait->share_count, sizeof(struct share)), wait->shares,
-                         wait->share_count * sizeof(struct share));
+    copy.shares = xmemdup(wait->shares, wait->share_count * sizeof(struct share));
+    copy.parts = xmemdup(wait->parts, wait->part_count * sizeof(struct part));
     party_retain(&wait->waiter);
+    for (unsigned i = 0; i < wait->part_count; i++)
+        ref_get(wait->parts[i].chain);
     for (unsigned i = 0; i < wait->share_count; i++)
         party_retain(&wait->shares[i].owner);
     return copy;
@@ -80,6 +82,7 @@ struct wait wait_summary(const struct wait *wait, unsigned most)
 {
     AUTO_FREE struct share *shares = xcalloc(wait->share_count, sizeof(*shares));
     struct wait summary = *wait;
+    struct part part = wait_part(wait, 0);
     unsigned count = 0;
 
     for (const struct share *share = wait->shares; share < wait->shares + wait->share_count;
@@ -96,6 +99,9 @@ struct wait wait_summary(const struct wait *wait, unsigned most)
             shares[at].ns += share->ns;
     }
     qsort(shares, count, sizeof(*shares), longer_first);
+    part.chain = part.typical ? NULL : part.chain;
+    summary.parts = &part;
+    summary.part_count = 1;
     summary.address = 0;
     summary.shares = shares;
     summary.share_count = MIN(count, most);
@@ -119,7 +125,10 @@ void wait_release(const struct wait *wait)
     party_release(&wait->waiter);
     for (unsigned i = 0; i < wait->share_count; i++)
         party_release(&wait->shares[i].owner);
+    for (unsigned i = 0; i < wait->part_count; i++)
+        ref_put(wait->parts[i].chain);
     free((void *)wait->shares);
+    free((void *)wait->parts);
 }
 
 void batch_clear(struct batch *batch)
@@ -130,6 +139,8 @@ void batch_clear(struct batch *batch)
         wait_release(wait);
     vec_for_each(wait, &batch->in_flight)
         wait_release(wait);
+    vec_for_each(wait, &batch->stalls)
+        wait_release(wait);
     vec_for_each(hold, &batch->holds)
         ref_put(hold->stack);
     vec_for_each(section, &batch->sections)
@@ -137,7 +148,7 @@ void batch_clear(struct batch *batch)
     batch->sections.count = batch->spins.count = 0;
     batch->longest_section_ns[SECTION_IRQ] = batch->longest_section_ns[SECTION_PREEMPT] = 0;
     batch->locks.count = batch->cgroups.count = batch->waits.count = 0;
-    batch->holds.count = batch->queues.count = batch->in_flight.count = 0;
+    batch->holds.count = batch->queues.count = batch->in_flight.count = batch->stalls.count = 0;
     batch->start_ns = batch->end_ns;
 }
 
@@ -150,6 +161,7 @@ void batch_free(struct batch *batch)
     vec_free(&batch->holds);
     vec_free(&batch->queues);
     vec_free(&batch->in_flight);
+    vec_free(&batch->stalls);
     vec_free(&batch->sections);
     vec_free(&batch->spins);
 }

@@ -64,9 +64,10 @@ struct cgroup_counts {
 /* One side of a wait. */
 struct party {
     bool known; /* the ids and comm are set; in an interrupt, comm is "interrupt" and ids 0 */
+    bool kernel_thread;
     uint32_t pid, tid;               /* the host's */
     char comm[16];                   /* NUL-terminated raw bytes, not yet sanitised */
-    enum run_state state;            /* of an owner, when its stack was taken */
+    enum run_state state;            /* of an owner, during most of its hold */
     const struct workload *workload; /* never NULL */
     const struct stack *stack;       /* NULL if unknown */
 };
@@ -77,9 +78,54 @@ struct share {
     uint64_t ns;
     uint64_t hold_ns, end_ns; /* when the hold began, or 0 if none is known; when the part ended */
     uint32_t weight;          /* how many holds like it this one stands for */
-    bool typical; /* the owner was drawn from the lock's usual holders, which is good for sums only
-                   */
+    bool typical; /* the owner was drawn from the lock's usual holders, so it is only for sums */
+    uint64_t released_ns; /* when the hold ended, or 0 */
 };
+
+/* What the end of a chain was doing. The first values are those of enum reason. */
+enum cause {
+    CAUSE_UNKNOWN = REASON_UNKNOWN,
+    CAUSE_RUNNING = REASONS,
+    CAUSE_CPU_WAIT,
+    CAUSE_CPU_LIMIT,
+    CAUSE_USER_SPACE,
+    CAUSE_DEADLOCK,
+    CAUSES
+};
+
+#define LONGEST_CHAIN 8
+
+/* A task that was waited for, and the tasks that it waited for in turn. Immutable and counted. */
+struct chain {
+    struct ref ref;
+    struct party task;
+    struct resource waited_for; /* with no name if it did not wait */
+    const struct chain *next;
+    uint64_t id; /* equal for the same tasks and resources */
+    unsigned depth;
+};
+
+/* The part of a wait that had one chain and one cause. */
+struct part {
+    const struct chain *chain; /* NULL if it leads to no task */
+    uint64_t ns;
+    uint64_t from_ns, to_ns; /* it lies within these */
+    enum cause cause;
+    bool typical; /* as its share */
+};
+
+typedef VEC(struct part) part_vec;
+
+const char *cause_name(enum cause cause);
+/* The cause of a wait for it that leads to no task. */
+enum cause cause_of_resource(const struct resource *resource);
+/* Returns a new reference, and takes its own. The last two may be NULL. */
+const struct chain *chain_prepend(const struct party *task, const struct resource *waited_for,
+                                  const struct chain *next);
+bool chain_has(const struct chain *chain, uint32_t tid);
+/* The last task that is not a kernel thread, or else the last. NULL if the chain's end is unknown.
+ */
+const struct party *part_culprit(const struct part *part);
 
 enum wait_origin {
     ORIGIN_SAMPLED,
@@ -112,9 +158,16 @@ struct wait {
      * In flight there is exactly one: the present owner. */
     const struct share *shares;
     unsigned share_count;
+    /* None, or they add up to wait_ns too. The first is the largest of the main cause. */
+    unsigned part_count;
+    const struct part *parts;
 };
 
 typedef VEC(struct wait) wait_vec;
+
+/* A wait with no parts has one here, with the cause unknown. */
+struct part wait_part(const struct wait *wait, unsigned index);
+#define wait_part_count(wait) MAX((wait)->part_count, 1U)
 
 /* For waits and queues. */
 #define for_each_of_source(item, vec, source) \
@@ -124,10 +177,15 @@ typedef VEC(struct wait) wait_vec;
 /* `daemon`: the waiter is a kernel thread with a loop of its own. */
 bool is_parked(const struct wait *wait, bool daemon);
 
+static inline uint64_t prorate(uint64_t ns, uint64_t part, uint64_t whole)
+{
+    return (uint64_t)((unsigned __int128)ns * part / whole);
+}
+
 /* A share's part of what its wait stands for. */
 static inline uint64_t share_total_ns(const struct wait *wait, const struct share *share)
 {
-    return (uint64_t)((unsigned __int128)share->ns * wait->total_ns / wait->wait_ns);
+    return prorate(wait->total_ns, share->ns, wait->wait_ns);
 }
 
 /* A hold that made others wait, once all of them are done waiting. */
@@ -178,7 +236,9 @@ struct batch {
                        waits */
     VEC(struct hold) holds; /* per lock and over time, they add up to `locks` */
     VEC(struct resource_queue) queues;
-    wait_vec in_flight; /* oldest first: those over 10 ms old, a few for each instance */
+    wait_vec in_flight;  /* oldest first: those over 10 ms old, a few for each instance */
+    wait_vec stalls;     /* oldest first: each workload's oldest, if over a second */
+    unsigned deadlocked; /* tasks in a cycle of waits */
     VEC(struct critical_section) sections;      /* over the threshold */
     uint64_t longest_section_ns[SECTION_KINDS]; /* over it or not */
     VEC(struct spin) spins;
@@ -191,7 +251,7 @@ void batch_free(struct batch *batch);
 struct resource_counts *batch_counts(struct batch *batch, const struct resource *resource);
 
 /* Copies with shares and references of their own. A summary is for people: it has one share for
- * each of the `most` owners that caused the most, longest first. */
+ * each of the `most` owners that caused the most, longest first, and only the first part. */
 struct wait wait_copy(const struct wait *wait);
 struct wait wait_summary(const struct wait *wait, unsigned most);
 void wait_release(const struct wait *wait);

@@ -54,21 +54,22 @@ static char *add_kinds(struct filter *filter, const string_list *items)
     return NULL;
 }
 
-static char *add_reasons(struct filter *filter, const string_list *items)
+/* Reasons are the first causes, so `count` says which are meant. */
+static char *add_causes(bool *chosen, unsigned count, const string_list *items, const char *name)
 {
     vec_for_each(item, items) {
         AUTO_BUFFER struct buffer wanted = {0};
-        enum reason reason = 0;
+        unsigned at = 0;
 
-        for (; reason < REASONS && strcmp(*item, reason_name(reason)) != 0; reason++)
+        for (; at < count && strcmp(*item, cause_name(at)) != 0; at++)
             buffer_printf(&wanted, "%s%s",
-                          !reason                ? ""
-                          : reason + 1 < REASONS ? ", "
-                                                 : " or ",
-                          reason_name(reason));
-        if (reason == REASONS)
-            return refuse("reason", *item, wanted.data);
-        filter->by_reason = filter->reasons[reason] = true;
+                          !at              ? ""
+                          : at + 1 < count ? ", "
+                                           : " or ",
+                          cause_name(at));
+        if (at == count)
+            return refuse(name, *item, wanted.data);
+        chosen[at] = true;
     }
     return NULL;
 }
@@ -118,7 +119,7 @@ static char *add_ranges(id_ranges *ranges, const string_list *items, const char 
 }
 
 /* Kept as a workload's path is written, except that the root is empty: "/a/b". */
-static void add_cgroup(struct filter *filter, const char *text)
+static void add_cgroup(string_list *paths, const char *text)
 {
     struct buffer path = {0};
 
@@ -130,20 +131,24 @@ static void add_cgroup(struct filter *filter, const char *text)
         text_sanitize(&path, text, length);
         text += length;
     }
-    *vec_push(&filter->cgroups) = path.data;
+    *vec_push(paths) = path.data;
 }
 
 char *filter_build(struct filter *filter, const struct filter_settings *settings)
 {
-    *filter = (struct filter){0};
+    *filter =
+        (struct filter){.by_reason = settings->reason.count, .by_cause = settings->cause.count};
     vec_for_each(item, &settings->lock)
         *vec_push(&filter->locks) = xstrdup(*item);
     vec_for_each(item, &settings->stack)
         *vec_push(&filter->stacks) = xstrdup(*item);
     vec_for_each(item, &settings->cgroup)
-        add_cgroup(filter, *item);
+        add_cgroup(&filter->cgroups, *item);
+    vec_for_each(item, &settings->culprit_cgroup)
+        add_cgroup(&filter->culprit_cgroups, *item);
 
-    char *problem = add_kinds(filter, &settings->type) ?: add_reasons(filter, &settings->reason);
+    char *problem = add_kinds(filter, &settings->type) ?: add_causes(filter->reasons, REASONS, &settings->reason, "reason")
+        ?: add_causes(filter->causes, CAUSES, &settings->cause, "cause");
 
     if (!problem)
         problem = add_ranges(&filter->cpus, &settings->cpu, "cpu", MAX_CPUS - 1);
@@ -161,6 +166,7 @@ void filter_free(struct filter *filter)
     string_list_free(&filter->locks);
     string_list_free(&filter->stacks);
     string_list_free(&filter->cgroups);
+    string_list_free(&filter->culprit_cgroups);
     vec_free(&filter->cpus);
     vec_free(&filter->pids);
     vec_free(&filter->tids);
@@ -204,14 +210,25 @@ static bool passes_stack(const string_list *texts, const struct stack *stack)
     return !texts->count;
 }
 
-bool filter_passes_workload(const struct filter *filter, const struct workload *workload)
+static bool passes_paths(const string_list *paths, const struct workload *workload)
 {
     /* With mixed cgroup drivers a pod's label ends inside a name, so it is no ancestor. */
-    vec_for_each(path, &filter->cgroups)
+    vec_for_each(path, paths)
         if ((starts_with(workload->path, *path) && strchr("/", workload->path[strlen(*path)])) ||
             strcmp(workload->cgroup, *path) == 0)
             return true;
-    return !filter->cgroups.count;
+    return !paths->count;
+}
+
+bool filter_passes_workload(const struct filter *filter, const struct workload *workload)
+{
+    return passes_paths(&filter->cgroups, workload);
+}
+
+bool filter_passes_part(const struct filter *filter, enum cause cause, const struct party *culprit)
+{
+    return (!filter->by_cause || filter->causes[cause]) &&
+           passes_paths(&filter->culprit_cgroups, culprit ? culprit->workload : workload_unknown());
 }
 
 bool filter_passes_party(const struct filter *filter, const struct party *party, uint32_t cpu)

@@ -13,7 +13,8 @@ struct filter {
     bool by_kind, kinds[WAIT_KINDS][LOCK_MODES];
     bool by_reason, reasons[REASONS];
     bool without[WAIT_SOURCES];
-    string_list locks, stacks, cgroups;
+    bool by_cause, causes[CAUSES];
+    string_list locks, stacks, cgroups, culprit_cgroups;
     id_ranges cpus, pids, tids;
 };
 
@@ -40,7 +41,14 @@ bool filter_passes_resource(const struct filter *filter, const struct resource *
 bool filter_passes_workload(const struct filter *filter, const struct workload *workload);
 /* The filters on a CPU, process, cgroup and stack. */
 bool filter_passes_party(const struct filter *filter, const struct party *party, uint32_t cpu);
-/* All filters. Those on a stack, cgroup or process apply to the waiter. */
+/* The filters on the cause and the culprit, which pick parts of waits. `culprit` may be NULL. */
+static inline bool filter_picks_parts(const struct filter *filter)
+{
+    return filter->by_cause || filter->culprit_cgroups.count;
+}
+
+bool filter_passes_part(const struct filter *filter, enum cause cause, const struct party *culprit);
+/* All other filters. Those on a stack, cgroup or process apply to the waiter. */
 bool filter_passes_wait(const struct filter *filter, const struct wait *wait);
 
 /* Whether one item of a lock filter means the lock with this name. */

@@ -4,20 +4,24 @@
 #include "base/util.h"
 
 #define WALK_NS 2500 /* measured: a stack walk and the sample around it */
+/* The process's time past this much for a sample is not for samples, so fewer would not help. */
+#define MOST_SAMPLE_NS 5000
 #define LEAST_DETAIL_SHARE 0.25
 #define MAX_LEVEL 7
 /* Shorter periods have too few timed runs. */
 #define PERIOD_NS (500 * NS_PER_MS)
 
-void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, uint64_t run_ns,
-                     uint64_t walks)
+void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, struct spent spent)
 {
     if (now_ns - overhead->time_ns < PERIOD_NS)
         return;
 
     double allowed_ns = overhead->limit * cpus * (double)(now_ns - overhead->time_ns);
-    double total_ns = (double)(run_ns - overhead->run_ns);
-    double detail_ns = MIN((double)(walks - overhead->walks) * WALK_NS, total_ns);
+    double bpf_ns = (double)(spent.bpf_ns - overhead->spent.bpf_ns);
+    double process_ns = (double)(spent.process_ns - overhead->spent.process_ns);
+    double walks = (double)(spent.walks - overhead->spent.walks);
+    double total_ns = bpf_ns + process_ns;
+    double detail_ns = MIN(walks * WALK_NS, bpf_ns) + MIN(walks * MOST_SAMPLE_NS, process_ns);
     double room_ns = MAX(allowed_ns - (total_ns - detail_ns), allowed_ns * LEAST_DETAIL_SHARE);
     unsigned halvings = overhead_halvings(overhead);
 
@@ -28,8 +32,7 @@ void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, 
         halvings++;
     overhead->level = MIN(halvings || total_ns > allowed_ns ? halvings + 1 : 0, MAX_LEVEL);
     overhead->time_ns = now_ns;
-    overhead->run_ns = run_ns;
-    overhead->walks = walks;
+    overhead->spent = spent;
 }
 
 unsigned overhead_halvings(const struct overhead *overhead)

@@ -8,14 +8,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Totals since the start. */
+struct spent {
+    uint64_t bpf_ns, process_ns, walks;
+};
+
 /* Set `limit` and zero the rest to start. */
 struct overhead {
     double limit; /* as a share of all CPUs */
     unsigned level;
-    uint64_t time_ns, run_ns, walks; /* at the last update */
+    uint64_t time_ns; /* of the last update */
+    struct spent spent;
 };
 
-/* Takes the totals since the start. */
-void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, uint64_t run_ns,
-                     uint64_t walks);
+void overhead_update(struct overhead *overhead, uint64_t now_ns, unsigned cpus, struct spent spent);
 unsigned overhead_halvings(const struct overhead *overhead);

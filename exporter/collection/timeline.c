@@ -14,6 +14,7 @@
 
 struct span {
     uint64_t start_ns, end_ns; /* while it goes on, the end is when it was last seen */
+    uint64_t sighted_ns;       /* when there was last any evidence */
     struct party owner;
     enum evidence evidence;
     enum hold_outcome outcome;
@@ -26,7 +27,7 @@ typedef VEC(struct span) span_list; /* by start */
 /* The part of a wait that fell into one hold. */
 struct overlap {
     const struct party *owner; /* NULL if unknown */
-    uint64_t hold_ns, end_ns, ns;
+    uint64_t hold_ns, released_ns, end_ns, ns;
     uint32_t weight;
 };
 
@@ -84,6 +85,8 @@ static void take_evidence(struct span *span, const struct hold_news *news)
 {
     struct party owner = news->owner;
 
+    if (news->evidence)
+        span->sighted_ns = MAX(span->sighted_ns, news->time_ns);
     if (news->evidence == EVIDENCE_NONE || news->evidence < span->evidence)
         return;
     /* Every task is running when it lets go; what it was doing before says more. */
@@ -183,6 +186,7 @@ static void add_overlap(overlap_list *overlaps, const struct span *span, uint64_
         last = vec_push(overlaps);
         *last = (struct overlap){.owner = span->evidence ? &span->owner : NULL,
                                  .hold_ns = span->start_ns,
+                                 .released_ns = span->outcome == HOLD_RELEASED ? span->end_ns : 0,
                                  .weight = span->weight};
     }
     last->end_ns = end_ns;
@@ -306,7 +310,8 @@ void timeline_divide(const struct timeline *timeline, struct wait *wait)
                                                    part->hold_ns,
                                                    part->end_ns,
                                                    part->weight,
-                                                   false};
+                                                   false,
+                                                   part->released_ns};
         party_retain(&shares[wait->share_count++].owner);
     }
     party_release(&whole->owner);
@@ -314,11 +319,13 @@ void timeline_divide(const struct timeline *timeline, struct wait *wait)
     vec_free(&overlaps);
 }
 
-const struct party *timeline_present_owner(const struct timeline *timeline, uint64_t address)
+const struct party *timeline_present_owner(const struct timeline *timeline, uint64_t address,
+                                           uint64_t *seen_ns)
 {
     const span_list *spans = map_find(&timeline->locks, &address, sizeof(address));
     const struct span *last = spans && spans->count ? &spans->at[spans->count - 1] : NULL;
 
+    *seen_ns = last ? last->sighted_ns : 0;
     return last && last->outcome == HOLD_GOES_ON && last->evidence ? &last->owner : NULL;
 }
 

@@ -47,8 +47,9 @@ bool timeline_note(struct timeline *timeline, const struct hold_news *news);
 /* Replaces a wait's one share by a few dozen at most. Its owner gets the time with no other. */
 void timeline_divide(const struct timeline *timeline, struct wait *wait);
 
-/* The owner of the hold that is going on, or NULL. */
-const struct party *timeline_present_owner(const struct timeline *timeline, uint64_t address);
+/* The owner of the hold that is going on, or NULL; and when it was last seen with the lock. */
+const struct party *timeline_present_owner(const struct timeline *timeline, uint64_t address,
+                                           uint64_t *seen_ns);
 
 /* When the oldest wait in flight for an address began. Waits that have not been seen yet begin
  * after the harvest, so that is the answer for any other address. */

@@ -17,7 +17,7 @@ static const struct flag server_flags[] = {
     {"on-unsupported", FLAG_CHOICE, AT(on_unsupported), "exit", "exit|serve",
      .help = "What to do if tracing is impossible: exit, or serve with every feature at 0."},
     {"overhead.limit", FLAG_PERCENT, AT(overhead_limit), "1%", "PERCENT",
-     .help = "Share of the node's CPU time above which detail is shed. Counting goes on."},
+     .help = "Share of the node's CPU time, in BPF and in the process, above which detail is shed."},
     {"harvest.interval", FLAG_DURATION, AT(harvest_interval_ns), "1s", "DURATION",
      .help = "How often the metrics are renewed.", .min = 50 * NS_PER_MS, .max = 60 * NS_PER_S},
     {"max.window", FLAG_DURATION, AT(max_window_ns), "2m", "DURATION",

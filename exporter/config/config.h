@@ -52,7 +52,7 @@ struct config {
     } cgroup;
 
     struct filter_settings {
-        string_list type, lock, reason, stack, cgroup, cpu, pid, tid;
+        string_list type, lock, reason, stack, cgroup, cpu, pid, tid, cause, culprit_cgroup;
     } filter;
     bool follow_children; /* trace only this process's descendants */
 

@@ -114,9 +114,28 @@ json_t *json_of_resource(const struct resource *resource)
     return object;
 }
 
+static json_t *json_of_part(const struct part *part)
+{
+    const struct party *culprit = part_culprit(part);
+    json_t *chain = json_array();
+
+    for (const struct chain *link = part->chain; link; link = link->next) {
+        const struct resource *next = link->waited_for.name ? &link->waited_for : NULL;
+        json_t *side = json_of_party(&link->task, false);
+
+        json_object_update_new(side, next ? json_of_resource(next)
+                                          : json_pack("{sn sn}", "lock", "reason"));
+        json_array_append_new(chain, side);
+    }
+    return json_pack("{ss sf so so}", "cause", cause_name(part->cause), "chain_seconds",
+                     ns_to_seconds(part->ns), "culprit",
+                     culprit ? json_of_party(culprit, false) : json_null(), "chain", chain);
+}
+
 json_t *json_of_wait(const struct wait *wait)
 {
     json_t *others = json_array();
+    struct part part = wait_part(wait, 0);
 
     for (unsigned i = 1; i < wait->share_count; i++)
         json_array_append_new(others, json_of_share(&wait->shares[i]));
@@ -131,6 +150,7 @@ json_t *json_of_wait(const struct wait *wait)
                           (int)wait->cpu, "slept", wait->slept, "aborted", wait->aborted, "waiter",
                           json_of_party(&wait->waiter, false), "owner",
                           json_of_share(&wait->shares[0]), "other_owners", others));
+    json_object_update_new(object, json_of_part(&part));
     return object;
 }
 
@@ -147,6 +167,8 @@ static json_t *json_of_row(const struct row *row, unsigned keys)
     set_seconds(object, "p90_seconds", row->p90_ns);
     set_seconds(object, "p99_seconds", row->p99_ns);
     set_resource(object, &row->resource, row->source, row->reason);
+    if (keys & BY_CAUSE)
+        set_text(object, "cause", cause_name(row->cause));
     if (keys & BY_INSTANCE)
         json_object_set_new(object, "instance", json_of_id(row->instance));
     if (keys & BY_THREAD)

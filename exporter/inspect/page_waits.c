@@ -41,6 +41,25 @@ static void write_sides(struct page *page, const struct wait *wait)
     emit(page, "</div>");
 }
 
+static void write_chain(struct page *page, const struct wait *wait)
+{
+    struct part part = wait_part(wait, 0);
+    const struct party *culprit = part_culprit(&part);
+
+    if (part.cause == CAUSE_UNKNOWN)
+        return;
+    emit(page, " Cause: <b>%s</b>.", cause_name(part.cause));
+    if (culprit)
+        emit(page, " Culprit: %s of %s.", html_thread(page, culprit, false),
+             html_workload(page, culprit->workload, false));
+    for (const struct chain *link = part.chain; link; link = link->next) {
+        emit(page, " %s %s", link == part.chain ? "Chain:" : "→",
+             html_thread(page, &link->task, false));
+        if (link->waited_for.name)
+            emit(page, " (waits for %s)", html_resource(page, &link->waited_for));
+    }
+}
+
 static void write_brief(struct page *page, const struct party *party)
 {
     emit(page, "<span>%s", html_thread(page, party, false));
@@ -60,7 +79,9 @@ static void write_wait(struct page *page, const struct wait *wait, size_t alike,
     emit(page, "</small></span>");
     write_brief(page, &wait->waiter);
     write_brief(page, &wait->shares[0].owner);
-    emit(page, "</summary>");
+    emit(page, "</summary><p>");
+    write_chain(page, wait);
+    emit(page, "</p>");
     write_sides(page, wait);
     emit(page, "</details>\n");
 }
@@ -116,7 +137,9 @@ static void write_alarm(struct page *page, const struct wait *wait)
         emit(page, ", which is %s", task_state_name(owner->state));
     if (owner->stack)
         emit(page, " in <code>%s</code>", html_text(page, owner->stack->function));
-    emit(page, ".</p>\n");
+    emit(page, ".");
+    write_chain(page, wait);
+    emit(page, "</p>\n");
 }
 
 void page_stuck(struct page *page)

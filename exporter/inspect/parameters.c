@@ -94,6 +94,8 @@ static const struct known {
     {"lock", SAMPLE_ROUTES | ROUTE_PROFILE, LIST(lock)},
     {"source", SAMPLE_ROUTES | ROUTE_WAITER_PROFILE, .read = read_source},
     {"reason", SAMPLE_ROUTES | ROUTE_WAITER_PROFILE, LIST(reason)},
+    {"cause", ROUTE_CONTENTION | ROUTE_SLOW, LIST(cause)},
+    {"culprit_cgroup", ROUTE_CONTENTION | ROUTE_SLOW, LIST(culprit_cgroup)},
     {"stack", SAMPLE_ROUTES, LIST(stack)},
     {"cgroup", SAMPLE_ROUTES, LIST(cgroup)},
     {"pid", SAMPLE_ROUTES, LIST(pid)},
@@ -187,6 +189,9 @@ char *parameters_read(struct parameters *parameters, const struct inspect_reques
     bool all = route == ROUTE_PAGE || parameters->id || parameters->filter.by_reason;
 
     filter_set_source(&parameters->filter, parameters->source ?: all ? "all" : "locks");
+    if (!problem && parameters->query.keys & OF_OWNER && filter_picks_parts(&parameters->filter))
+        return xstrdup("by: owners cannot be filtered by cause or culprit; give culprit_thread or "
+                       "culprit_cgroup");
     return problem;
 }
 
@@ -201,7 +206,10 @@ void parameters_free(struct parameters *parameters)
 bool parameters_select(const struct parameters *parameters, const struct wait *wait,
                        uint64_t now_ns)
 {
+    struct part part = wait_part(wait, 0);
+
     return wait->end_ns + parameters->window_ns >= now_ns &&
+           filter_passes_part(&parameters->filter, part.cause, part_culprit(&part)) &&
            (!parameters->id || parameters->id == wait->id) &&
            filter_passes_wait(&parameters->filter, wait);
 }

@@ -69,7 +69,8 @@ struct stack {
     bool through_unlock;  /* its innermost frames are releasing a sleeping lock */
     bool through_lock;    /* its innermost frames are waiting for a sleeping lock */
     bool in_interrupt, sends_signal;
-    bool on_semaphore; /* this and the next: with STACK_ASLEEP */
+    bool freezes, thaws; /* a file system */
+    bool on_semaphore;   /* this and the next: with STACK_ASLEEP */
     enum reason reason;
     unsigned depth;
     const char *frames[]; /* innermost first */

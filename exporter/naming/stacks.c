@@ -104,6 +104,8 @@ static const struct stack *share(struct stacks *stacks, const struct contents *c
             text_hold(stack->frames[i] = contents->frames[i], 1);
             stack->in_interrupt |= code_serves_interrupt(stack->frames[i]);
             stack->sends_signal |= code_sends_signal(stack->frames[i]);
+            stack->freezes |= strcmp(stack->frames[i], "freeze_super") == 0;
+            stack->thaws |= starts_with(stack->frames[i], "thaw_super");
             stack->id = hash_bytes(stack->id, stack->frames[i], strlen(stack->frames[i]) + 1);
         }
     }

@@ -16,6 +16,9 @@ static const struct {
     {"owner_thread", OF_OWNER | BY_THREAD},
     {"owner_cgroup", OF_OWNER | BY_CGROUP},
     {"reason", BY_REASON},
+    {"cause", BY_CAUSE},
+    {"culprit_thread", OF_CULPRIT | BY_THREAD},
+    {"culprit_cgroup", OF_CULPRIT | BY_CGROUP},
 };
 
 /* Each with the name that `perf lock contention` has for it. */
@@ -36,8 +39,8 @@ const char *query_parse_grouping(const char *name, unsigned *keys)
             return NULL;
         }
     }
-    return "lock, instance, caller, stack, thread, cgroup, owner, owner_thread, owner_cgroup or "
-           "reason";
+    return "lock, instance, caller, stack, thread, cgroup, owner, owner_thread, owner_cgroup, "
+           "reason, cause, culprit_thread or culprit_cgroup";
 }
 
 const char *query_parse_sort(const char *name, enum sort_key *sort)

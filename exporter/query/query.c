@@ -46,9 +46,9 @@ static void widen(struct row_sums *group, const struct resource *more)
         lock->mode = LOCK_MODES;
 }
 
-/* Returns NULL if there is no room. `lock` is NULL for the totals of a cgroup. */
+/* Returns NULL if there is no room. Exact totals have no `sample`, and a cgroup's no `lock`. */
 static struct row_sums *find_group(struct result *result, const struct resource *lock,
-                                   const struct party *party, uint64_t instance)
+                                   const struct party *party, const struct sample *sample)
 {
     unsigned keys = result->query.keys;
     const char *text = keys & BY_CGROUP ? party->workload->cgroup : "";
@@ -58,7 +58,8 @@ static struct row_sums *find_group(struct result *result, const struct resource 
         keys & BY_LOCK && lock ? lock->type : 0,
         keys & BY_MODE && lock ? lock->mode : 0,
         keys & BY_REASON && lock ? resource_reason(lock) : 0,
-        keys & BY_INSTANCE ? instance : 0,
+        keys & BY_INSTANCE && sample ? sample->instance : 0,
+        keys & BY_CAUSE && sample ? sample->cause : 0,
         keys & BY_FUNCTION && party->stack ? (uintptr_t)party->stack->function : 0,
         keys & BY_STACK && party->stack ? party->stack->id : 0,
         /* Interrupts and all idle tasks have the id 0. */
@@ -112,7 +113,7 @@ static void add_bin(struct row_sums *group, unsigned bucket, double count)
 static void add_lock_total(struct result *result, const struct segment *segment,
                            const struct resource_total *total)
 {
-    struct row_sums *group = find_group(result, &total->resource, &nobody, 0);
+    struct row_sums *group = find_group(result, &total->resource, &nobody, NULL);
     const struct bin *bins = segment->bins.at + total->first_bin;
 
     add_sums(result, group,
@@ -129,7 +130,7 @@ static struct estimate *samples_of_lock(struct result *result, const char *name)
     return map_put(&result->locks, name, strlen(name), sizeof(struct estimate), NULL);
 }
 
-/* A bit for each detail that the rows or the filters go by. */
+/* A bit for each detail that the rows or the filters go by, and one for causes, which are kept. */
 static unsigned details_needed(const struct query *query)
 {
     const struct filter *filter = query->filter;
@@ -138,7 +139,9 @@ static unsigned details_needed(const struct query *query)
                        !!(keys & (BY_FUNCTION | BY_STACK)) << DETAIL_STACK |
                        !!(keys & BY_CGROUP) << DETAIL_CGROUP;
 
-    return of_rows << (keys & OF_OWNER ? DETAIL_OF_OWNER : 0) |
+    return of_rows << (keys & (OF_OWNER | OF_CULPRIT) ? DETAIL_OF_OWNER : 0) |
+           query_takes_parts(keys, filter) << DETAILS |
+           !!filter->culprit_cgroups.count << (DETAIL_OF_OWNER + DETAIL_CGROUP) |
            !!(keys & BY_INSTANCE) << DETAIL_INSTANCE | !!filter->tids.count << DETAIL_THREAD |
            !!filter->pids.count << DETAIL_PROCESS | !!filter->stacks.count << DETAIL_STACK |
            !!filter->cgroups.count << DETAIL_CGROUP | !!filter->cpus.count << DETAIL_CPU;
@@ -158,12 +161,16 @@ static void add_sample(struct result *result, const struct sample *sample, bool 
 {
     const struct query *query = &result->query;
     struct estimate own = sample->estimate, *estimate = &own;
-    bool owner = query->keys & OF_OWNER;
+    bool owner = query->keys & (OF_OWNER | OF_CULPRIT);
+    bool parts = query_takes_parts(query->keys, query->filter);
+    const struct party *culprit = sample->roles & ROLE_CULPRIT ? &sample->owner : NULL;
     struct wait wait = {.resource = sample->resource, .cpu = sample->cpu, .waiter = sample->waiter};
     struct party party = owner ? sample->owner : sample->waiter;
 
-    if (!(sample->roles & (owner ? ROLE_SHARE : ROLE_WAIT)))
+    if (!(sample->roles & (parts ? ROLE_PART : owner ? ROLE_SHARE : ROLE_WAIT)))
         return;
+    if (query->keys & OF_CULPRIT && !culprit)
+        party = (struct party){.workload = workload_unknown()};
     if (source_of(&sample->resource) == SOURCE_BLOCKED && keeps_cgroups_whole(query))
         own = (struct estimate){.count = own.count, .ns = own.ns};
     if (!shape_only && source_of(&sample->resource) == SOURCE_LOCKS &&
@@ -174,15 +181,18 @@ static void add_sample(struct result *result, const struct sample *sample, bool 
         estimate_add(samples_of_lock(result, wait.resource.name), estimate);
         result->forgotten_ns += sample->forgotten & details_needed(query) ? estimate->ns : 0;
     }
-    if (!filter_passes_wait(query->filter, &wait))
+    if (!filter_passes_wait(query->filter, &wait) ||
+        !filter_passes_part(query->filter, sample->cause, culprit))
         return;
     if (sample->forgotten >> (owner ? DETAIL_OF_OWNER : 0) & 1 << DETAIL_THREAD)
         party.known = false;
 
-    struct row_sums *group = find_group(result, &sample->resource, &party, sample->instance);
+    struct row_sums *group = find_group(result, &sample->resource, &party, sample);
 
     if (!shape_only)
         add_sums(result, group, estimate);
+    if (group)
+        group->row.cause = sample->cause;
     if (!group || !estimate->count)
         return;
     group->row.address = sample->address;
@@ -217,7 +227,7 @@ void result_add(struct result *result, const struct segment *segment)
         if (filter->without[SOURCE_LOCKS] || !filter_passes_workload(filter, counts->workload))
             continue;
         if (from_cgroups)
-            add_sums(result, find_group(result, NULL, &party, 0), &total);
+            add_sums(result, find_group(result, NULL, &party, NULL), &total);
         else
             estimate_add(&result->cgroups_total, &total);
     }
@@ -234,7 +244,9 @@ static void fit_to_cgroups(const struct result *result, struct estimate *part)
 {
     struct estimate exact = result->cgroups_total;
 
-    if (result->query.keys & OF_OWNER) /* shares are more than waits */
+    /* Shares and parts are more than waits. */
+    if (result->query.keys & OF_OWNER ||
+        query_takes_parts(result->query.keys, result->query.filter))
         exact.count = result->in_cgroups.count;
     if (result->query.filter->cgroups.count && result->query.filter->without[SOURCE_BLOCKED] &&
         !result->cgroups_inexact)
@@ -368,6 +380,8 @@ void result_warnings(const struct result *result, string_list *warnings)
 
 const char *row_name(const struct row *row, unsigned keys)
 {
+    if (keys == BY_CAUSE)
+        return cause_name(row->cause);
     if (keys == BY_REASON)
         return reason_name(row->reason);
     if (keys & BY_INSTANCE)

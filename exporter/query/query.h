@@ -20,6 +20,9 @@ enum group_key {
     /* The last four mean the owner's, and each wait is split among the holds that caused it. */
     OF_OWNER = 1 << 7,
     BY_REASON = 1 << 8,
+    /* With either, each wait is split into its parts. The second is otherwise like OF_OWNER. */
+    BY_CAUSE = 1 << 9,
+    OF_CULPRIT = 1 << 10,
 };
 
 enum sort_key {
@@ -42,12 +45,19 @@ struct query {
     size_t limit;
 };
 
+/* Whether it goes by causes or culprits, which cannot be combined with going by owners. */
+static inline bool query_takes_parts(unsigned keys, const struct filter *filter)
+{
+    return keys & (BY_CAUSE | OF_CULPRIT) || filter_picks_parts(filter);
+}
+
 struct row {
     /* Where the waits differ, the name is NULL, the type WAIT_KINDS, or the mode LOCK_MODES. */
     struct resource resource;
     enum reason reason;         /* REASONS where the waits differ */
     enum wait_source source;    /* WAIT_SOURCES likewise */
     uint64_t address, instance; /* with BY_INSTANCE */
+    enum cause cause;           /* with BY_CAUSE */
     struct party party;         /* only what the keys cover is meaningful */
     uint64_t count, total_ns, avg_ns, max_ns, min_ns, p50_ns, p90_ns, p99_ns;
     uint64_t error_ns; /* one standard error of total_ns */

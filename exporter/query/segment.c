@@ -135,8 +135,8 @@ static void copy_party(struct party *to, const struct party *from)
     memcpy(to->comm, from->comm, strnlen(from->comm, sizeof(to->comm) - 1));
 }
 
-static void add_sample(struct segment *segment, const struct wait *wait, const struct share *share,
-                       unsigned roles)
+static struct sample *add_sample(struct segment *segment, const struct wait *wait,
+                                 const struct share *share, unsigned roles)
 {
     struct sample *sample = vec_push(&segment->samples);
     uint64_t ns = share ? share->ns : wait->wait_ns;
@@ -152,6 +152,39 @@ static void add_sample(struct segment *segment, const struct wait *wait, const s
     sample->bucket = (uint8_t)histogram_bucket(ns);
     sample->estimate = estimate_of(wait, share);
     sample->max_ns = ns;
+    return sample;
+}
+
+/* `whole` is the sample of the wait itself, which saves a second one if it has only this part. */
+static void add_part(struct segment *segment, const struct wait *wait, const struct part *part,
+                     struct sample *whole)
+{
+    const struct party *culprit = part_culprit(part);
+    struct share share = {culprit ? *culprit : (struct party){.workload = workload_unknown()},
+                          part->ns, .weight = 1, .typical = part->typical};
+    struct sample *sample = whole;
+
+    if (!whole || (culprit && !(whole->roles & ROLE_SHARE && whole->owner.tid == culprit->tid)))
+        sample = add_sample(segment, wait, &share, 0);
+    sample->roles |= ROLE_PART | (culprit ? ROLE_CULPRIT : 0);
+    sample->cause = (uint8_t)part->cause;
+}
+
+static void add_wait(struct segment *segment, const struct wait *wait)
+{
+    bool whole = wait->share_count == 1 && wait->shares[0].weight == 1 && !wait->shares[0].typical;
+
+    for (unsigned i = 0; !whole && i < wait->share_count; i++)
+        add_sample(segment, wait, &wait->shares[i], ROLE_SHARE);
+
+    struct sample *own = add_sample(segment, wait, whole ? wait->shares : NULL,
+                                    ROLE_WAIT | (whole ? ROLE_SHARE : 0));
+
+    for (unsigned i = 0; i < wait_part_count(wait); i++) {
+        struct part part = wait_part(wait, i);
+
+        add_part(segment, wait, &part, wait->part_count > 1 ? NULL : own);
+    }
 }
 
 const struct segment *segment_new(const struct batch *batch, size_t most_samples)
@@ -163,17 +196,9 @@ const struct segment *segment_new(const struct batch *batch, size_t most_samples
                         &counts->waits);
     vec_for_each(counts, &batch->cgroups)
         draft_cgroup(&draft, counts);
-    vec_for_each(wait, &batch->waits) {
-        bool whole =
-            wait->share_count == 1 && wait->shares[0].weight == 1 && !wait->shares[0].typical;
-
-        if (!wait->total_ns)
-            continue;
-        if (!whole)
-            add_sample(draft.segment, wait, NULL, ROLE_WAIT);
-        for (unsigned i = 0; i < wait->share_count; i++)
-            add_sample(draft.segment, wait, &wait->shares[i], ROLE_SHARE | (whole ? ROLE_WAIT : 0));
-    }
+    vec_for_each(wait, &batch->waits)
+        if (wait->total_ns)
+            add_wait(draft.segment, wait);
     return seal(&draft, most_samples);
 }
 

@@ -4,10 +4,13 @@
 
 #include "exporter/collection/estimator.h"
 
-/* A wait that one hold caused plays both roles. Otherwise it and its shares are samples apart. */
+/* A wait that one hold caused, for one cause, plays all roles. Otherwise it, its shares and its
+ * parts are samples apart. */
 enum sample_role {
     ROLE_WAIT = 1,
-    ROLE_SHARE = 2
+    ROLE_SHARE = 2,
+    ROLE_PART = 4,
+    ROLE_CULPRIT = 8 /* with the last: its `owner` is the culprit. Without this there is none */
 };
 
 /* What a sample can forget, to save memory. */
@@ -29,7 +32,7 @@ struct sample {
     struct party waiter, owner;
     uint64_t address, instance;
     uint16_t cpu, forgotten; /* a bit for each detail */
-    uint8_t roles, bucket;
+    uint8_t roles, bucket, cause;
     /* All above is the key, which is compared as bytes. */
     struct estimate estimate;
     uint64_t max_ns;

@@ -38,9 +38,8 @@ static void add_field(field_list *fields, const char *prefix, const char *key, c
         *vec_push(fields) = (struct log_field){xasprintf("%s%s", prefix, key), xstrdup(value)};
 }
 
-static void add_party(field_list *fields, const char *side, const struct party *party)
+static void add_task(field_list *fields, const char *side, const struct party *party)
 {
-    AUTO_BUFFER struct buffer frames = {0};
 
     add_field(fields, side, "comm", "%s", party_comm(party));
     if (party->known) {
@@ -50,8 +49,31 @@ static void add_party(field_list *fields, const char *side, const struct party *
         add_field(fields, side, "namespace", "%s", party->workload->namespace);
         add_field(fields, side, "pod", "%s", party->workload->pod);
     }
+}
+
+static void add_party(field_list *fields, const char *side, const struct party *party)
+{
+    AUTO_BUFFER struct buffer frames = {0};
+
+    add_task(fields, side, party);
     stack_join(&frames, party->stack, STACK_BYTES);
     add_field(fields, side, "frames", "%s", frames.data);
+}
+
+static void add_cause(field_list *fields, const struct wait *wait)
+{
+    struct part part = wait_part(wait, 0);
+    const struct party *culprit = part_culprit(&part);
+    AUTO_BUFFER struct buffer chain = {0};
+
+    add_field(fields, "", "cause", "%s", cause_name(part.cause));
+    for (const struct chain *link = part.chain; link; link = link->next)
+        buffer_printf(&chain, "%s%s/%u%s%s", chain.length ? " > " : "", party_comm(&link->task),
+                      link->task.tid, link->waited_for.name ? " on " : "",
+                      link->waited_for.name ?: "");
+    add_field(fields, "", "chain", "%s", buffer_text(&chain));
+    if (culprit)
+        add_task(fields, "culprit_", culprit);
 }
 
 static void write_line(struct slow_log *log, const struct wait *wait, const char *message)
@@ -73,6 +95,7 @@ static void write_line(struct slow_log *log, const struct wait *wait, const char
         add_field(&fields, "", "aborted", "true");
     if (log->suppressed)
         add_field(&fields, "", "suppressed", "%" PRIu64, log->suppressed);
+    add_cause(&fields, wait);
     add_party(&fields, "waiter_", &wait->waiter);
     add_field(&fields, "owner_", "seconds", "%.3f", ns_to_seconds(wait->shares[0].ns));
     add_field(&fields, "owner_", "state", "%s", task_state_name(wait->shares[0].owner.state));

@@ -33,6 +33,10 @@ static const struct flag report_flags[] = {
      .help = "Which waits: those for locks (the default), all other sleeps, or both."},
     {"reason", FLAG_LIST, AT(config.filter.reason), NULL, "REASONS", .min = 1,
      .help = "Only waits with these reasons, such as disk or journal."},
+    {"cause", FLAG_LIST, AT(config.filter.cause), NULL, "CAUSES", .min = 1,
+     .help = "Only the parts of waits with these causes, such as cpu_limit."},
+    {"culprit-cgroup", FLAG_LIST, AT(config.filter.culprit_cgroup), NULL, "PATHS", .min = 1,
+     .help = "Only the parts of waits whose culprit is in or below these cgroups."},
     {"critical", FLAG_BOOL, AT(critical),
      .help = "A row for each long section with interrupts or preemption off, and none for waits."},
     {"type-filter", FLAG_LIST, AT(config.filter.type), NULL, "TYPES", .letter = 'Y', .min = 1,
@@ -185,9 +189,14 @@ int report_options_parse(struct report_options *options, int argc, char **argv)
 
     if (wanted)
         return fail(-EINVAL, "--source: \"%s\" is not valid; give %s", options->source, wanted);
-    options->config.collector.blocked = !options->filter.without[SOURCE_BLOCKED];
+    bool parts = query_takes_parts(options->keys, &options->filter);
+
+    if (parts && options->keys & OF_OWNER)
+        return fail(-EINVAL, "owners cannot be combined with causes or culprits; give "
+                             "--by=culprit_thread or --by=culprit_cgroup");
+    options->config.collector.blocked = parts || !options->filter.without[SOURCE_BLOCKED];
     options->command = next < argc ? argv + next : NULL;
-    options->config.collector.owner = options->keys & OF_OWNER;
+    options->config.collector.owner = parts || options->keys & OF_OWNER;
     options->config.collector.critical = options->critical;
     if (!options->config.collector.owner)
         options->config.release_hook = HOOK_OFF;

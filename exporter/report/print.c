@@ -19,7 +19,7 @@ static void add_row(cell_list *cells, const struct report_options *options, cons
 {
     const struct party *party = &row->party;
     unsigned keys = options->keys;
-    bool csv = options->separator, owner = keys & OF_OWNER;
+    bool csv = options->separator, owner = keys & OF_OWNER, culprit = keys & OF_CULPRIT;
 
     cells_add(cells, "contended", CELL_NUMBER, xasprintf("%" PRIu64, row->count));
     cells_add_time(cells, "total wait", row->total_ns, csv);
@@ -30,6 +30,8 @@ static void add_row(cell_list *cells, const struct report_options *options, cons
         cells_add(cells, "address", CELL_KERNEL_TEXT, xasprintf("%016" PRIx64, row->address));
     if (keys & BY_REASON)
         cells_add(cells, "reason", CELL_KERNEL_TEXT, xstrdup(reason_name(row->reason)));
+    if (keys & BY_CAUSE)
+        cells_add(cells, "cause", CELL_KERNEL_TEXT, xstrdup(cause_name(row->cause)));
     if (keys & BY_LOCK) {
         cells_add(cells, "type", CELL_KERNEL_TEXT, type_text(row));
         cells_add(cells, "lock", CELL_KERNEL_TEXT, xstrdup(row->resource.name));
@@ -40,13 +42,20 @@ static void add_row(cell_list *cells, const struct report_options *options, cons
     if (keys & BY_THREAD) {
         cells_add_id(cells, "pid", party->known, party->pid);
         cells_add_id(cells, "tid", party->known, party->tid);
-        cells_add(cells, owner ? "owner" : "comm", CELL_OUTSIDE_TEXT, xstrdup(party_comm(party)));
+        cells_add(cells,
+                  owner     ? "owner"
+                  : culprit ? "culprit"
+                            : "comm",
+                  CELL_OUTSIDE_TEXT, xstrdup(party_comm(party)));
     }
     if (keys & BY_CGROUP) {
         const struct workload *workload = party->workload;
 
-        cells_add(cells, owner ? "owner cgroup" : "cgroup", CELL_OUTSIDE_TEXT,
-                  xstrdup(workload->cgroup));
+        cells_add(cells,
+                  owner     ? "owner cgroup"
+                  : culprit ? "culprit cgroup"
+                            : "cgroup",
+                  CELL_OUTSIDE_TEXT, xstrdup(workload->cgroup));
         cells_add(cells, "pod", CELL_OUTSIDE_TEXT, workload_pod_name(workload));
     }
     cells_end_row(cells, options, keys & BY_STACK, party->stack);

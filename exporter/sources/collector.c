@@ -1,6 +1,7 @@
 #include "exporter/sources/collector.h"
 
 #include "base/clock.h"
+#include "exporter/collection/causes.h"
 #include "exporter/collection/features.h"
 #include "exporter/collection/ledger.h"
 #include "exporter/collection/overhead.h"
@@ -104,7 +105,8 @@ static void update_status(struct collector *collector, uint64_t now_ns)
     status->map_bytes = stats.map_bytes;
 
     if (context->config->stacks_rate)
-        overhead_update(&collector->overhead, now_ns, status->cpus, stats.run_ns, stats.walks);
+        overhead_update(&collector->overhead, now_ns, status->cpus,
+                        (struct spent){stats.run_ns, clock_process_ns(), stats.walks});
     status->shed = collector->overhead.level;
     budgets_set(context->facts->control->budgets, context->config,
                 overhead_halvings(&collector->overhead));
@@ -172,11 +174,23 @@ void collector_free(struct collector *collector)
     ledger_free(&collector->ledger);
     batch_free(&collector->context.batch);
     timeline_free(&collector->context.timeline);
+    activity_free(&collector->context.activity);
     estimator_free(&collector->context.estimator);
     resolver_free(collector->context.resolver);
     tracer_free(collector->context.tracer);
     close_indirect(&collector->online_cpus_fd);
     free(collector);
+}
+
+/* A sleep's record is written as its task is woken. */
+static void note_clocks(struct activity *activity, const struct record *record)
+{
+    if (record->spun_on.state == RUN_UNSEEN && record->clocks.valid && record->task.tid &&
+        record->task.state != RUN_UNSEEN)
+        activity_note_clocks(activity, record->task.tid, record->time_ns,
+                             record->subject.type == RECORD_SLEEP ? RUN_RUNNING
+                                                                  : record->task.state,
+                             &record->clocks);
 }
 
 static void drain(struct collector *collector)
@@ -191,6 +205,7 @@ static void drain(struct collector *collector)
          left && (record = tracer_record(context->tracer)); left--) {
         CALL_SOURCES(collector, take, record);
         in_flight_take(&collector->in_flight, context, record);
+        note_clocks(&context->activity, record);
         tracer_drop_record(context->tracer);
     }
 }
@@ -222,12 +237,14 @@ const struct batch *collector_harvest(struct collector *collector, bool last)
     drain(collector);
     batch->end_ns = clock_now_ns();
     CALL_SOURCES(collector, finish, last);
+    causes_explain(&context->activity, batch);
     in_flight_report(&collector->in_flight, context, &oldest);
 
     estimator_settle(&context->estimator, &context->filter, batch);
     ledger_settle(&collector->ledger,
                   last ? &(struct oldest_waits){.harvest_ns = UINT64_MAX} : &oldest, batch);
     timeline_prune(&context->timeline, &oldest);
+    activity_prune(&context->activity, batch->end_ns);
     map_free(&oldest.begins);
     tracer_tidy(context->tracer, &collector->in_flight.slots, batch->end_ns);
     update_status(collector, batch->end_ns);

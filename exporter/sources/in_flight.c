@@ -1,6 +1,9 @@
 #include "exporter/sources/in_flight.h"
 
 #include "base/clock.h"
+#include "exporter/collection/standstill.h"
+
+#include <string.h>
 
 #define LOOK_AFTER_NS (10 * NS_PER_MS)
 /* Each look costs a system call and up to two stack walks. */
@@ -9,6 +12,7 @@
 #define FURTHER_LOOKS_PER_HARVEST 64
 #define WATCHED_PER_LOCK 4
 #define MOST_LISTED 256 /* of each source */
+#define STALL_NS NS_PER_S
 
 struct watched_wait {
     struct wait wait; /* with its waiter, and no shares */
@@ -152,6 +156,7 @@ void in_flight_take(struct in_flight *in_flight, struct source_context *context,
             ? map_find(&in_flight->watched, WAIT_KEY(&record->subject), WAIT_KEY_SIZE)
             : NULL;
 
+    freezers_take(&in_flight->freezers, context->resolver, record);
     if (watched && !(watched->copy.slot.flags & SLOT_INTERRUPT)) {
         party_release(&watched->wait.waiter);
         watched->wait.waiter = resolver_sampled_party(
@@ -165,6 +170,8 @@ void in_flight_take(struct in_flight *in_flight, struct source_context *context,
 struct listed_wait {
     struct wait wait;
     struct share share;
+    struct obstacle obstacle;
+    uint32_t tid;
 };
 
 static struct listed_wait describe(const struct in_flight *in_flight,
@@ -172,13 +179,21 @@ static struct listed_wait describe(const struct in_flight *in_flight,
                                    const struct watched_wait *watched)
 {
     struct listed_wait listed = {watched ? watched->wait : (struct wait){0},
-                                 {.owner.workload = workload_unknown(), .weight = 1}};
+                                 {.owner.workload = workload_unknown(), .weight = 1},
+                                 .tid = slot->tid};
     struct wait *wait = &listed.wait;
-    const struct party *owner =
-        watched ? timeline_present_owner(&context->timeline, slot->lock) : NULL;
+    struct obstacle *obstacle = &listed.obstacle;
 
-    if (owner && owner->tid != slot->tid)
-        listed.share.owner = *owner;
+    if (slot->type == LOCK_PERCPU_RWSEM)
+        obstacle->owner = freezers_find(&in_flight->freezers, slot->lock);
+    obstacle->frozen = obstacle->owner;
+    if (!obstacle->owner && slot->type != KIND_BLOCKED)
+        obstacle->owner =
+            timeline_present_owner(&context->timeline, slot->lock, &obstacle->owner_seen_ns);
+    if (obstacle->owner && obstacle->owner->tid == slot->tid)
+        obstacle->owner = NULL;
+    if (obstacle->owner)
+        listed.share.owner = *obstacle->owner;
     wait->end_ns = in_flight->scanned_ns;
     wait->wait_ns = listed.share.ns = age_ns(in_flight, slot);
     wait->slept = slot->flags & SLOT_SLEPT;
@@ -188,13 +203,59 @@ static struct listed_wait describe(const struct in_flight *in_flight,
             : resolver_lock(context->resolver, slot->class_id);
     wait->waiter.workload = resolver_workload(context->resolver, slot->cgroup);
     wait->parked = is_parked(wait, slot->flags & SLOT_DAEMON && !(watched && watched->clue));
+    obstacle->waiter = wait->waiter;
+    obstacle->resource = wait->resource;
+    obstacle->begin_ns = slot->begin_ns;
     return listed;
+}
+
+/* What it takes to follow a wait from task to task. */
+struct pursuit {
+    struct standstill standstill;
+    const struct in_flight *in_flight;
+    struct source_context *context;
+    struct map slots; /* a thread's id -> its newest slot. Filled when first needed */
+};
+
+static bool find_obstacle(void *state, uint32_t tid, struct obstacle *obstacle)
+{
+    struct pursuit *pursuit = state;
+    const struct in_flight *in_flight = pursuit->in_flight;
+
+    if (!pursuit->slots.count)
+        vec_for_each(copy, &in_flight->slots)
+            if (!(copy->slot.flags & SLOT_INTERRUPT))
+                *(const struct slot **)map_put(&pursuit->slots, &copy->slot.tid, sizeof(tid),
+                                               sizeof(void *), NULL) = &copy->slot;
+
+    const struct slot **slot = map_find(&pursuit->slots, &tid, sizeof(tid));
+    const struct watched_wait *watched =
+        slot ? map_find(&in_flight->watched, WAIT_KEY(*slot), WAIT_KEY_SIZE) : NULL;
+
+    if (!slot || (watched && watched->doubted))
+        return false;
+    *obstacle = describe(in_flight, pursuit->context, *slot, watched).obstacle;
+    return true;
+}
+
+/* A copy of its own, with its chain. */
+static struct wait explained(struct pursuit *pursuit, struct listed_wait *listed)
+{
+    struct part part = standstill_explain(&pursuit->standstill, listed->tid, &listed->obstacle);
+    struct wait wait = listed->wait;
+
+    wait.shares = &listed->share;
+    wait.parts = &part;
+    wait.share_count = wait.part_count = 1;
+    wait = wait_copy(&wait);
+    ref_put(part.chain);
+    return wait;
 }
 
 typedef VEC(struct listed_wait) listing;
 
 /* Lists the oldest of each sort of wait, and then the newest of all. */
-static void list_waits(listing *waits, struct batch *batch)
+static void list_waits(struct pursuit *pursuit, listing *waits, struct batch *batch)
 {
     CLEANUP(map_free) struct map sorts = {0};
     size_t room = MOST_LISTED;
@@ -212,9 +273,13 @@ static void list_waits(listing *waits, struct batch *batch)
         waits->at[i - 1].wait.share_count = 1;
     }
     vec_for_each(listed, waits) {
-        listed->wait.shares = &listed->share;
+        /* Even a wait that is not listed may be in a deadlock. */
+        struct wait wait = explained(pursuit, listed);
+
         if (listed->wait.share_count)
-            *vec_push(&batch->in_flight) = wait_copy(&listed->wait);
+            *vec_push(&batch->in_flight) = wait;
+        else
+            wait_release(&wait);
     }
     vec_free(waits);
 }
@@ -247,6 +312,11 @@ void in_flight_report(struct in_flight *in_flight, struct source_context *contex
                       struct oldest_waits *oldest)
 {
     listing listings[WAIT_SOURCES] = {0};
+    CLEANUP(map_free) struct map stalled = {0};
+    struct pursuit pursuit = {{find_obstacle, &pursuit, &context->activity, in_flight->scanned_ns,
+                               .recent_ns = context->batch.start_ns},
+                              in_flight,
+                              .context = context};
 
     oldest->harvest_ns = in_flight->scanned_ns;
     vec_for_each(copy, &in_flight->slots) {
@@ -267,9 +337,19 @@ void in_flight_report(struct in_flight *in_flight, struct source_context *contex
         add_to_queue(&context->batch, &wait->resource, wait->parked ? 0 : wait->wait_ns);
         if (watched && !wait->parked)
             *vec_push(&listings[source]) = listed;
+
+        const char *cgroup = wait->waiter.workload->cgroup;
+
+        if (wait->wait_ns > STALL_NS && !wait->parked &&
+            context->batch.stalls.count < context->config->series.max_cgroups &&
+            rank_of(&stalled, cgroup, strlen(cgroup)) == 0)
+            *vec_push(&context->batch.stalls) = explained(&pursuit, &listed);
     }
     for (enum wait_source source = 0; source < WAIT_SOURCES; source++)
-        list_waits(&listings[source], &context->batch);
+        list_waits(&pursuit, &listings[source], &context->batch);
+    context->batch.deadlocked = (unsigned)pursuit.standstill.deadlocked.count;
+    map_free(&pursuit.standstill.deadlocked);
+    map_free(&pursuit.slots);
     vec_sort(&context->batch.in_flight, older_wait_first);
     map_for_each(struct watched_wait, watched, &in_flight->watched)
         if (watched->scanned_ns != in_flight->scanned_ns)
@@ -282,4 +362,5 @@ void in_flight_free(struct in_flight *in_flight)
         forget(in_flight, watched);
     map_free(&in_flight->watched);
     vec_free(&in_flight->slots);
+    freezers_free(&in_flight->freezers);
 }

@@ -1,13 +1,14 @@
 /* The waits in flight. A hung wait never ends, so these are looked at from outside. One thread. */
 #pragma once
 
-#include "exporter/sources/source.h"
+#include "exporter/sources/freezers.h"
 
 /* Zero one to start. */
 struct in_flight {
     slot_list slots; /* as of the last scan */
     uint64_t scanned_ns;
     struct map watched; /* the waits that have been looked at */
+    struct freezers freezers;
 };
 
 /* Between harvests: has the owners of sleeping waits reported, while they still hold the lock. */

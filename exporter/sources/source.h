@@ -2,6 +2,7 @@
  * Nothing after the adapter knows which program made a wait. The harvest thread only. */
 #pragma once
 
+#include "exporter/collection/activity.h"
 #include "exporter/collection/estimator.h"
 #include "exporter/collection/resolver.h"
 #include "exporter/collection/status.h"
@@ -17,6 +18,7 @@ struct source_context {
     struct resolver *resolver;        /* from `attach` on */
     struct estimator estimator;
     struct timeline timeline;
+    struct activity activity;
     struct status status;
     struct batch batch;
 };

@@ -61,6 +61,15 @@ DASHBOARD = dashboard("klock-node", "Kernel locks / Node and lock", __doc__, [
               over="$__range") + ")"))],
           height=6, empty="Nothing was stuck", links={"lock": TO_LOCK}),
 
+    row("Why"),
+    graph("Why the lock was held", "Threads waiting for locks, by what the end of the chain of "
+          "owners was doing.", THREADS,
+          {"{{cause}}": rate("cause", "klock_wait_cause_seconds_total", LOCK)}, stacked=True),
+    graph("Time lost, by reason", "Threads in blocked waits, which are the stalls outside traced "
+          "locks.", THREADS,
+          {"{{reason}}": rate("reason", "klock_reason_blocked_seconds_total") + " > 0"},
+          stacked=True, empty="No thread is blocked"),
+
     row("Who holds it, and who waits"),
     table("Owner stacks", "What the owners were doing, by the waiting that they caused in the time "
           "range. Frames are outermost first: the system call near the start is what to look for "

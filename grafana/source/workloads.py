@@ -5,6 +5,8 @@ from .queries import increase, rate, select, worst
 
 SUFFERED = "klock_cgroup_wait_seconds_total"
 BLAMED = "klock_cgroup_blamed_seconds_total"
+BLOCKED = "klock_cgroup_blocked_seconds_total"
+CULPRIT = "culprit_pod, culprit_cgroup, via"
 NAMESPACE = 'namespace=~"$namespace"'
 OTHERS, ITSELF = 'victim="other"', 'victim="self"'
 WHO = "instance, namespace, pod, cgroup"
@@ -53,6 +55,21 @@ DASHBOARD = dashboard("klock-workloads", "Kernel locks / Workloads", __doc__, [
               "instance": TO_NODE,
               "lock": link("This lock on this node", "klock-node",
                            instance="${__data.fields.instance}", lock="${__data.fields.lock}")}),
+
+    row("Every stall, to its end"),
+    graph("Time lost, by reason", "Threads in blocked waits, which are the stalls outside traced "
+          "locks, for the ten worst pairs of workload and reason.", THREADS,
+          {"{{workload}}: {{reason}}": worst(
+              10, named(rate(f"{WHO}, reason", BLOCKED, NAMESPACE), "reason"),
+              named(increase(f"{WHO}, reason", BLOCKED, NAMESPACE), "reason"))},
+          height=10, empty="No workload is blocked"),
+    table("Who hurts whom", "The waiting that one workload caused another in the time range. The "
+          "culprit is at the end of the chain of waits. `via` is what the victim waited for.",
+          ["workload", "instance", "culprit_pod", "culprit_cgroup", "via"],
+          [Column("Waiting caused", "s", "topk(20, " + named(
+              increase(f"{WHO}, {CULPRIT}", "klock_interference_seconds_total", NAMESPACE),
+              CULPRIT) + " > 0)")],
+          width=12, height=10, empty="No workload stalls another", links={"instance": TO_NODE}),
 
     row("Groups"),
     graph("By namespace", "Threads waiting in the pods of the ten worst namespaces.", THREADS,

@@ -14,6 +14,7 @@ from support.cgroups import Cgroup
 from support.exporter import Exporter, run_confined
 from support.mixed import run_mixed
 from support.node import Host
+from support.scenes import held
 
 from .figure import Effort, Figure
 
@@ -53,6 +54,9 @@ def cpu(effort: Effort) -> Iterator[Figure]:
             yield Figure(f"CPU of one core, with {QUEUED} threads queued for a lock",
                          _cpu_percent(exporter, effort), "%")
             storm.finish()
+        with held(node, "chains-queue", threads=QUEUED):
+            yield Figure(f"CPU of one core, with {QUEUED} threads behind a chain",
+                         _cpu_percent(exporter, effort), "%", at_most=2)
 
 
 def _lay_out_pods(root: Cgroup, logs: Path) -> Iterator[Cgroup]:

@@ -3,27 +3,24 @@
 Several exporters stand in for a fleet. The stall lasts as long as KlockStuckLock demands.
 """
 
-import json
 import math
 import os
 import re
 import socket
-import threading
 import time
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
 
+from support.alerts import start_alertmanager, start_webhook
 from support.cgroups import Cgroup
 from support.dashboards import DASHBOARDS, interpolate, panels
 from support.exporter import SHIPPED, Exporter
-from support.node import free_port
 from support.paths import ROOT
 from support.pods import make_pod
 from support.prometheus import MODES, Prometheus
-from support.tools import lacking, need
+from support.tools import lacking
 from support.waiting import wait_for
 
 pytestmark = pytest.mark.parametrize("mode", MODES)
@@ -31,30 +28,8 @@ pytestmark = pytest.mark.parametrize("mode", MODES)
 LOCK = "file.f_pos_lock"
 
 
-def start_webhook(stack, alerts):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            alerts.extend(json.loads(body)["alerts"])
-            self.send_response(200)
-            self.end_headers()
-
-    server = stack.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    stack.callback(server.shutdown)
-    return f"http://127.0.0.1:{server.server_port}"
-
-
-def start_alertmanager(stack, node, folder, webhook):
-    address = f"127.0.0.1:{free_port()}"
-    (folder / "alertmanager.yml").write_text(json.dumps({
-        "route": {"receiver": "hook", "group_by": ["..."], "group_wait": "0s"},
-        "receivers": [{"name": "hook", "webhook_configs": [{"url": webhook}]}]}))
-    stack.enter_context(node.start(
-        need("prometheus-alertmanager"), f"--config.file={folder}/alertmanager.yml",
-        f"--storage.path={folder}/alerts", f"--web.listen-address={address}",
-        "--cluster.listen-address="))
-    return address
+def of_stuck_locks(alerts):
+    return [alert for alert in alerts if alert["labels"]["alertname"] == "KlockStuckLock"]
 
 
 def start_fleet(stack, node, logs):
@@ -92,7 +67,7 @@ def incident(rig, tmp_path_factory):
         culprit = make_pod(cgroup, folder / "logs", "batch", "reader")
         victim = make_pod(cgroup, folder / "logs", "shop", "till")
         fleet = start_fleet(stack, node, folder / "logs")
-        alertmanager = start_alertmanager(stack, node, folder, start_webhook(stack, alerts))
+        alertmanager = start_alertmanager(stack, folder,  start_webhook(stack, alerts))
         servers = {mode: stack.enter_context(Prometheus(folder / mode, [], mode, job={
             "static_configs": [{"targets": [address], "labels": {"instance": name}}
                                for name, address in fleet.items()],
@@ -111,7 +86,8 @@ def incident(rig, tmp_path_factory):
             for _ in range(3):
                 make_background_load(node, victim)
                 time.sleep(2)
-            wait_for(lambda: len(alerts) >= 2 * len(MODES), "the alerts", timeout=90, pause=0.5)
+            wait_for(lambda: len(of_stuck_locks(alerts)) >= 2 * len(MODES), "the alerts",
+                     timeout=90, pause=0.5)
             [seconds] = stall.result()["waits"]
         for server in servers.values():
             server.wait_for('count(increase(klock_cgroup_blamed_seconds_total[5m]) > 20) == 2 and '
@@ -120,9 +96,11 @@ def incident(rig, tmp_path_factory):
 
 
 def test_the_webhook_hears_the_node_the_lock_and_the_owner(incident, mode):
-    alerts = {alert["labels"]["instance"]: alert for alert in incident.alerts
+    alerts = {alert["labels"]["instance"]: alert for alert in of_stuck_locks(incident.alerts)
               if alert["labels"]["ingestion"] == mode and alert["status"] == "firing"}
     assert set(alerts) == {"plain", "full"}
+    assert {alert["labels"]["alertname"] for alert in incident.alerts} <= {
+        "KlockStuckLock", "KlockWorkloadStalled"}
     assert alerts["plain"]["labels"] == {
         "alertname": "KlockStuckLock", "severity": "critical", "job": "klock_exporter",
         "instance": "plain", "lock": LOCK, "type": "mutex", "ingestion": mode}

@@ -15,6 +15,8 @@ NODE = {"job": "klock_exporter", "instance": "node-1"}
 LOCK = {"lock": "inode.i_rwsem", "type": "rwsem"}
 OWNER = {**LOCK, "owner_function": "iterate_dir", "owner_stack": "00000000000000aa"}
 POD = {"cgroup": "/kubepods/pod1", "namespace": "batch", "pod": "lister"}
+VICTIM = {"cgroup": "/kubepods/pod2", "namespace": "shop", "pod": "till"}
+THE_CAUSE = "The main cause for that lock is cpu_limit."
 THE_OWNER = "The main known owner is iterate_dir."
 
 
@@ -23,7 +25,8 @@ def step(before, after, length=MINUTES):
 
 
 def node(waiting=0.01, cpus=8, restart=(), longest=0.01, stuck=None, irqs_off=0.002, blamed=0,
-         lost=0.5, waits=1000, harvests=1, up=1, tracing=1, workload=POD):
+         lost=0.5, waits=1000, harvests=1, up=1, tracing=1, workload=POD, stalled=None,
+         deadlocked=0, suffered=0.01, disk=0.01, via=LOCK["lock"]):
     """A node's series, by the minute. An argument is a number or a function of the minute.
 
     Counters are given as rates. `restart` has the minutes in which the exporter is away.
@@ -39,6 +42,7 @@ def node(waiting=0.01, cpus=8, restart=(), longest=0.01, stuck=None, irqs_off=0.
         matchers = ",".join(f'{key}="{text}"' for key, text in {**NODE, **labels}.items())
         return {"series": f"{name}{{{matchers}}}", "values": " ".join(map(str, values))}
 
+    culprit = {f"culprit_{label}": value for label, value in workload.items()}
     minor = {"lock": "rq.lock", "type": "spinlock"}
     unknown = {**LOCK, "owner_function": "unknown", "owner_stack": "unknown"}
     return [
@@ -58,8 +62,15 @@ def node(waiting=0.01, cpus=8, restart=(), longest=0.01, stuck=None, irqs_off=0.
                                                 "owner_stack": "1"}, waiting, True, 0.1),
         series("klock_wait_max_seconds", LOCK, longest),
         series("klock_stuck_wait_seconds", {**OWNER, "namespace": "batch", "pod": "lister"}, stuck),
-        series("klock_cgroup_blamed_seconds_total",
-               {**workload, "victim": "other", "lock": LOCK["lock"]}, blamed, True),
+        series("klock_interference_seconds_total", {**VICTIM, **culprit, "via": via}, blamed, True),
+        series("klock_wait_cause_seconds_total", {**LOCK, "cause": "cpu_limit"}, 0.009, True),
+        series("klock_wait_cause_seconds_total", {**LOCK, "cause": "running"}, 0.001, True),
+        series("klock_cgroup_wait_seconds_total", VICTIM, suffered, True),
+        series("klock_cgroup_blocked_seconds_total", {**VICTIM, "reason": "disk"}, disk, True),
+        series("klock_cgroup_oldest_wait_seconds", VICTIM, stalled),
+        series("klock_cgroup_stall_info", {"cgroup": VICTIM["cgroup"], "via": via, **culprit,
+                                           "cause": "deadlock" if deadlocked else "disk"}, 1),
+        series("klock_deadlocked_tasks", {}, deadlocked),
         series("klock_cgroup_blamed_seconds_total", {**workload, "victim": "self"}, waiting, True),
         series("klock_critical_section_max_seconds", {"kind": "irq"}, irqs_off),
         series("klock_critical_section_max_seconds", {"kind": "preempt"}, 0.5),
@@ -86,12 +97,24 @@ INCIDENTS = [
      f"inode.i_rwsem. {THE_OWNER}"),
     ("KlockWorkloadStallsOthers", node(blamed=step(0, 2)), 15, {**POD, "lock": LOCK["lock"]},
      "Pod batch/lister stalls others on node-1",
-     "By holding inode.i_rwsem, it keeps 2.0 threads of other workloads waiting, on average. "
-     + THE_OWNER),
+     "It keeps 2.0 threads of other workloads waiting for inode.i_rwsem, on average. "
+     f"{THE_CAUSE} {THE_OWNER}"),
     ("KlockWorkloadStallsOthers", node(blamed=2, workload={"cgroup": "/backup.service"}), 0,
      {"cgroup": "/backup.service", "lock": LOCK["lock"]}, "/backup.service stalls others on node-1",
-     "By holding inode.i_rwsem, it keeps 2.0 threads of other workloads waiting, on average. "
-     + THE_OWNER),
+     "It keeps 2.0 threads of other workloads waiting for inode.i_rwsem, on average. "
+     f"{THE_CAUSE} {THE_OWNER}"),
+    ("KlockDeadlock", node(deadlocked=step(0, 2)), 2, {"severity": "critical"},
+     "A deadlock in the kernel of node-1",
+     "2 threads are waiting for each other's locks, and will not go on by themselves. One waits "
+     "for inode.i_rwsem, behind pod batch/lister."),
+    ("KlockWorkloadStalled", node(stalled=step(None, 45)), 0, VICTIM,
+     "Pod shop/till is stalled on node-1",
+     "One of its threads has been waiting in the kernel for 45s, and still is. It waits for "
+     "inode.i_rwsem. The cause is disk. The culprit is pod batch/lister."),
+    ("KlockWorkloadLosesTime", node(suffered=step(0.1, 1.5), blamed=step(0, 0.4)), 15, VICTIM,
+     "Pod shop/till loses more time than usual on node-1",
+     "On average 1.5 of its threads are waiting in the kernel. They mostly wait for kernel locks. "
+     f"The main culprit is pod batch/lister, by way of inode.i_rwsem. {THE_CAUSE}"),
     ("KlockInterruptsOff", node(irqs_off=step(0.002, 0.25, length=2)), 3, {},
      "Interrupts were off for a long time on node-1",
      "A CPU of node-1 ran with interrupts off for 250ms. Most of such time was in console_unlock."),
@@ -119,7 +142,10 @@ NORMAL = {
     "slow restart": node(waiting=1.5, restart=range(ONSET, ONSET + 8)),
     "newly installed under load": node(waiting=lambda minute: 1.5 if minute > 100 else None),
     "a jump below the floor": node(waiting=step(0.001, 0.4)),
-    "a doubling": node(waiting=step(0.8, 1.6)),
+    "ordinary disk I/O": node(disk=step(0.01, 30), stalled=step(None, 2)),
+    "a workload that always waits": node(suffered=3),
+    "a FUSE daemon at work": node(blamed=2, via="fuse"),
+    "a doubling":  node(waiting=step(0.8, 1.6)),
     "a brief stall": node(stuck=step(None, 5, length=1), waiting=step(0.01, 2, length=1)),
     "the kernel's threads as owners": node(blamed=2, workload={"cgroup": "/"}),
 }

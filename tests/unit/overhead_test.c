@@ -12,9 +12,10 @@ static void run(struct overhead *overhead, unsigned seconds, uint64_t counting_m
     while (seconds--) {
         uint64_t walks = full_walks >> overhead_halvings(overhead);
 
-        overhead_update(overhead, overhead->time_ns + NS_PER_S, CPUS,
-                        overhead->run_ns + counting_ms * NS_PER_MS + walks * WALK_NS,
-                        overhead->walks + walks);
+        overhead_update(
+            overhead, overhead->time_ns + NS_PER_S, CPUS,
+            (struct spent){overhead->spent.bpf_ns + counting_ms * NS_PER_MS + walks * WALK_NS, 0,
+                           overhead->spent.walks + walks});
     }
 }
 
@@ -47,10 +48,21 @@ TEST(walks_are_halved_until_they_fit_and_come_back_at_once)
     assert_int_equal(overhead.level, 0);
 }
 
+TEST(the_process_counts_but_only_its_work_on_samples_is_shed)
+{
+    struct overhead idle = {.limit = 0.01}, sampling = idle;
+
+    overhead_update(&idle, NS_PER_S, CPUS, (struct spent){0, 300 * NS_PER_MS, 10});
+    assert_int_equal(idle.level, 1);
+    overhead_update(&sampling, NS_PER_S, CPUS, (struct spent){0, 300 * NS_PER_MS, 7000});
+    assert_int_equal(overhead_halvings(&sampling), 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_is_shed_within_the_limit),
+        cmocka_unit_test(the_process_counts_but_only_its_work_on_samples_is_shed),
         cmocka_unit_test(a_storm_keeps_the_samples_that_cost_little_beside_it),
         cmocka_unit_test(walks_are_halved_until_they_fit_and_come_back_at_once),
     };

@@ -154,9 +154,10 @@ TEST(where_an_owner_slept_beats_where_it_let_go)
 {
     SCENE(100);
     note(&scene, 100, HOLD_GOES_ON, EVIDENCE_ASLEEP, A_ASLEEP);
-    assert_ptr_equal(timeline_present_owner(&scene.timeline, ADDRESS)->stack, &stacks[A_ASLEEP]);
+    assert_ptr_equal(timeline_present_owner(&scene.timeline, ADDRESS, &(uint64_t){0})->stack,
+                     &stacks[A_ASLEEP]);
     released(&scene, 150, A);
-    assert_null(timeline_present_owner(&scene.timeline, ADDRESS));
+    assert_null(timeline_present_owner(&scene.timeline, ADDRESS, &(uint64_t){0}));
     acquired(&scene, 151, LOCK_WRITE);
     assert_shares(&scene, wait_between(100, 151, LOCK_WRITE), SHARES([A_ASLEEP] = 51));
 }
@@ -261,7 +262,8 @@ TEST(a_full_timeline_still_takes_the_owner_of_a_wait_in_flight)
     for (release.address = ADDRESS + 1; timeline_note(&scene.timeline, &release);)
         release.address++;
     note(&scene, 100, HOLD_GOES_ON, EVIDENCE_ASLEEP, A);
-    assert_ptr_equal(timeline_present_owner(&scene.timeline, ADDRESS)->stack, &stacks[A]);
+    assert_ptr_equal(timeline_present_owner(&scene.timeline, ADDRESS, &(uint64_t){0})->stack,
+                     &stacks[A]);
 }
 
 TEST(in_a_long_queue_the_sampled_releases_stand_for_the_whole_wait)

@@ -1,0 +1,72 @@
+/* Chains, and the words for their ends. */
+#include "base/map.h"
+#include "exporter/collection/batch.h"
+
+const char *cause_name(enum cause cause)
+{
+    static const char *const names[CAUSES] = {
+        [CAUSE_RUNNING] = "running",     [CAUSE_CPU_WAIT] = "cpu_wait",
+        [CAUSE_CPU_LIMIT] = "cpu_limit", [CAUSE_USER_SPACE] = "user_space",
+        [CAUSE_DEADLOCK] = "deadlock",
+    };
+
+    return names[cause] ?: reason_name((enum reason)cause);
+}
+
+/* A lock always has a holder, so a chain that ends at one has lost its way. */
+enum cause cause_of_resource(const struct resource *resource)
+{
+    enum reason reason = resource_reason(resource);
+
+    return reason == REASON_LOCK ? CAUSE_UNKNOWN : (enum cause)reason;
+}
+
+static void destroy(void *object)
+{
+    struct chain *chain = object;
+
+    party_release(&chain->task);
+    ref_put(chain->next);
+    free(chain);
+}
+
+const struct chain *chain_prepend(const struct party *task, const struct resource *waited_for,
+                                  const struct chain *next)
+{
+    struct chain *chain = xcalloc(1, sizeof(*chain));
+    uint64_t words[] = {task->tid, waited_for ? (uintptr_t)waited_for->name : 0,
+                        next ? next->id : 0};
+
+    *chain = (struct chain){.ref = REF_INIT(destroy),
+                            .task = *task,
+                            .waited_for = waited_for ? *waited_for : (struct resource){0},
+                            .next = ref_get(next),
+                            .id = hash_bytes(HASH_SEED, words, sizeof(words)),
+                            .depth = next ? next->depth + 1 : 1};
+    party_retain(task);
+    return chain;
+}
+
+bool chain_has(const struct chain *chain, uint32_t tid)
+{
+    while (chain && chain->task.tid != tid)
+        chain = chain->next;
+    return chain;
+}
+
+const struct party *part_culprit(const struct part *part)
+{
+    const struct party *culprit = NULL;
+
+    for (const struct chain *link = part->chain; link && part->cause != CAUSE_UNKNOWN;
+         link = link->next)
+        if (!culprit || culprit->kernel_thread || !link->task.kernel_thread)
+            culprit = &link->task;
+    return culprit;
+}
+
+struct part wait_part(const struct wait *wait, unsigned index)
+{
+    return wait->part_count ? wait->parts[index]
+                            : (struct part){.ns = wait->wait_ns, .cause = CAUSE_UNKNOWN};
+}

@@ -1,0 +1,82 @@
+#include "exporter/collection/standstill.h"
+
+/* Some locks back off from a cycle by themselves. */
+#define DEADLOCK_AFTER_NS (500 * NS_PER_MS)
+
+struct step {
+    struct party task;
+    struct obstacle obstacle;
+    bool waits;
+};
+
+/* A task that was seen to hold a lock after it had gone to sleep has it still. */
+static bool is_deadlock(const struct standstill *standstill, const struct step *cycle,
+                        unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        const struct obstacle *held = &cycle[i].obstacle, *next = &cycle[(i + 1) % count].obstacle;
+
+        if (held->begin_ns + DEADLOCK_AFTER_NS > standstill->now_ns ||
+            held->owner_seen_ns < next->begin_ns)
+            return false;
+    }
+    return true;
+}
+
+static enum cause close_cycle(struct standstill *standstill, const struct step *cycle,
+                              unsigned count)
+{
+    if (!is_deadlock(standstill, cycle, count))
+        return CAUSE_UNKNOWN;
+    for (unsigned i = 0; i < count; i++)
+        map_put(&standstill->deadlocked, &cycle[i].task.tid, sizeof(uint32_t), 0, NULL);
+    return CAUSE_DEADLOCK;
+}
+
+/* Adds steps after the first, and returns what the last was doing. */
+static enum cause walk(struct standstill *standstill, struct step *steps, unsigned *count)
+{
+    for (;;) {
+        const struct obstacle *obstacle = &steps[*count - 1].obstacle;
+        const struct party *owner = obstacle->owner;
+
+        if (!owner || !owner->tid)
+            return cause_of_resource(&obstacle->resource);
+        for (unsigned i = 0; i < *count; i++)
+            if (steps[i].task.tid == owner->tid)
+                return close_cycle(standstill, steps + i, *count - i);
+        if (*count > LONGEST_CHAIN)
+            return CAUSE_UNKNOWN;
+
+        struct step *step = &steps[(*count)++];
+
+        *step = (struct step){.task = *owner};
+        activity_pin(standstill->activity, owner->tid, standstill->now_ns);
+        if (obstacle->frozen)
+            return CAUSE_USER_SPACE;
+        step->waits = standstill->find(standstill->context, owner->tid, &step->obstacle);
+        if (!step->waits)
+            return activity_last_seen(standstill->activity, owner->tid, standstill->recent_ns);
+        step->task.stack = step->obstacle.waiter.stack ?: owner->stack;
+    }
+}
+
+struct part standstill_explain(struct standstill *standstill, uint32_t tid,
+                               const struct obstacle *first)
+{
+    struct step steps[1 + LONGEST_CHAIN] = {{.task.tid = tid, .obstacle = *first}};
+    unsigned count = 1;
+    struct part part = {.ns = standstill->now_ns - MIN(first->begin_ns, standstill->now_ns),
+                        .from_ns = first->begin_ns,
+                        .to_ns = standstill->now_ns,
+                        .cause = walk(standstill, steps, &count)};
+
+    for (const struct step *step = steps + count - 1; step > steps; step--) {
+        const struct chain *next = part.chain;
+
+        part.chain =
+            chain_prepend(&step->task, step->waits ? &step->obstacle.resource : NULL, next);
+        ref_put(next);
+    }
+    return part;
+}

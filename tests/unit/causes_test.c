@@ -1,0 +1,250 @@
+/* Made-up timelines, in which the truth about every wait is known. */
+#include "exporter/collection/causes.h"
+#include "exporter/collection/standstill.h"
+#include "random.h"
+#include "scene.h"
+#include "unit.h"
+
+#define MOST_TASKS 12
+#define SEEDS 2000
+#define START_NS (900 * NS_PER_S)
+#define TID(index) (100 + (uint32_t)(index))
+
+static unsigned draw(unsigned below)
+{
+    return (unsigned)random_below(below);
+}
+
+/* Task 0 waits for task 1, which runs, waits for task 2, runs again and lets go; and so on. The
+ * last waits for the disk. */
+struct story {
+    struct scene scene;
+    struct activity activity;
+    struct batch batch;
+    unsigned tasks, loss_percent;
+    uint64_t begin_ns[MOST_TASKS], end_ns[MOST_TASKS]; /* of each task's wait */
+};
+
+static struct party task(struct scene *scene, unsigned index)
+{
+    return scene_party(scene, TID(index) - 1, "task", "/a", "function");
+}
+
+static void tell_wait(struct story *story, unsigned index)
+{
+    bool last = index + 1 == story->tasks;
+    struct share share = {last ? (struct party){.workload = workload_unknown()}
+                               : task(&story->scene, index + 1),
+                          story->end_ns[index] - story->begin_ns[index], story->begin_ns[index],
+                          story->end_ns[index], .weight = 1};
+    struct wait wait = {
+        .resource = last ? (struct resource){reason_name(REASON_DISK), KIND_BLOCKED, LOCK_WRITE}
+                         : scene_lock("lock", LOCK_MUTEX),
+        .end_ns = share.end_ns,
+        .wait_ns = share.ns,
+        .slept = true,
+        .waiter = task(&story->scene, index),
+        .shares = &share,
+        .share_count = 1};
+
+    if (!index || draw(100) >= story->loss_percent)
+        *vec_push(&story->batch.waits) = wait_copy(&wait);
+}
+
+/* At the start of its hold, the end of its wait and the end of its hold, in any order. */
+static void tell_clocks(struct story *story, unsigned index)
+{
+    uint64_t times[] = {story->begin_ns[index - 1], story->end_ns[index], story->end_ns[index - 1]};
+    uint64_t slept_ns = story->end_ns[index] - story->begin_ns[index];
+
+    for (unsigned i = 0, first = draw(3); i < 3; i++) {
+        unsigned at = (first + i) % 3;
+        struct task_clocks clocks = {
+            .ran_us = (uint32_t)((times[at] - (at ? slept_ns : 0)) / NS_PER_US), .sleeps = at > 0};
+
+        if (draw(100) >= story->loss_percent)
+            activity_note_clocks(&story->activity, TID(index), times[at], RUN_RUNNING, &clocks);
+    }
+}
+
+static const struct wait *tell(struct story *story)
+{
+    story->scene = scene_new();
+    for (unsigned i = 0; i < story->tasks; i++) {
+        story->begin_ns[i] = i ? story->begin_ns[i - 1] + (5 + draw(30)) * NS_PER_MS : START_NS;
+        story->end_ns[i] =
+            i ? story->end_ns[i - 1] - (5 + draw(30)) * NS_PER_MS : START_NS + NS_PER_S;
+    }
+    for (unsigned i = 0, first = draw(story->tasks); i < story->tasks; i++) {
+        unsigned index = (first + i) % story->tasks;
+
+        tell_wait(story, index);
+        if (index)
+            tell_clocks(story, index);
+    }
+    causes_explain(&story->activity, &story->batch);
+    vec_for_each(wait, &story->batch.waits)
+        if (wait->waiter.tid == TID(0))
+            return wait;
+    return NULL;
+}
+
+static void end(struct story *story)
+{
+    batch_free(&story->batch);
+    activity_free(&story->activity);
+    scene_free(&story->scene);
+}
+
+/* How long the task was at the end of the first one's chain. */
+static uint64_t true_ns(const struct story *story, unsigned index)
+{
+    return story->end_ns[index - 1] - story->begin_ns[index - 1] -
+           (index + 1 < story->tasks ? story->end_ns[index] - story->begin_ns[index] : 0);
+}
+
+TEST(parts_add_up_and_no_task_is_charged_more_than_its_own)
+{
+    unsigned whole = 0, with_gaps = 0;
+
+    for (unsigned run = 0; run < SEEDS; run++) {
+        struct story story = {.tasks = 2 + draw(MOST_TASKS - 1), .loss_percent = run % 3 * 20};
+        const struct wait *first = tell(&story);
+        uint64_t charged_ns[MOST_TASKS] = {0};
+
+        vec_for_each(wait, &story.batch.waits) {
+            uint64_t sum_ns = 0;
+
+            for (const struct part *part = wait->parts; part < wait->parts + wait->part_count;
+                 part++) {
+                const struct party *culprit = part_culprit(part);
+
+                sum_ns += part->ns;
+                assert_true(!part->chain || part->chain->depth <= LONGEST_CHAIN);
+                if (wait == first)
+                    charged_ns[culprit ? culprit->tid - TID(0) : 0] += part->ns;
+            }
+            assert_int_equal(sum_ns, wait->wait_ns);
+        }
+        for (unsigned i = 1; i < story.tasks; i++) {
+            assert_true(charged_ns[i] <= true_ns(&story, i) + NS_PER_US);
+            if (!story.loss_percent && story.tasks <= LONGEST_CHAIN)
+                assert_true(charged_ns[i] + NS_PER_US >= true_ns(&story, i));
+        }
+        whole += charged_ns[0] < NS_PER_US;
+        with_gaps += charged_ns[0] > NS_PER_S / 2;
+        end(&story);
+    }
+    assert_true(whole > SEEDS / 10 && with_gaps > SEEDS / 10);
+}
+
+TEST(time_off_a_cpu_is_put_down_to_a_limit_only_as_far_as_that_held)
+{
+    struct activity activity = {0};
+    struct doings doings = {0};
+
+    activity_note_clocks(&activity, 1, START_NS, RUN_RUNNING, &(struct task_clocks){0});
+    activity_note_clocks(
+        &activity, 1, START_NS + 100 * NS_PER_MS, RUN_RUNNING,
+        &(struct task_clocks){.ran_us = 17000, .queued_us = 80000, .limited_us = 50000});
+    activity_find(&activity, 1, START_NS, START_NS + 200 * NS_PER_MS, &doings);
+    assert_int_equal(doings.running_ns, 20 * NS_PER_MS);
+    assert_int_equal(doings.cpu_wait_ns, 30 * NS_PER_MS);
+    assert_int_equal(doings.cpu_limit_ns, 50 * NS_PER_MS);
+    assert_int_equal(doings.idle_ns + doings.waited_ns, 0);
+    activity_free(&activity);
+}
+
+TEST(a_busy_node_keeps_a_bounded_past_and_that_of_its_owners)
+{
+    struct activity activity = {0};
+    struct doings doings = {0};
+
+    for (uint64_t ns = START_NS; ns <= START_NS + 60 * NS_PER_S; ns += NS_PER_S) {
+        for (uint32_t i = 0; i < 3000; i++)
+            activity_note_clocks(&activity, i ? 2 + draw(100000) : 1, ns, RUN_RUNNING,
+                                 &(struct task_clocks){0});
+        activity_pin(&activity, 1, ns);
+        activity_prune(&activity, ns);
+        assert_in_range(activity.entries, 3000, 8192);
+    }
+    activity_find(&activity, 1, START_NS, START_NS + 60 * NS_PER_S, &doings);
+    assert_int_equal(doings.running_ns, 60 * NS_PER_S);
+    activity_free(&activity);
+}
+
+/* Each task waits for one other, or for none. */
+struct graph {
+    struct party tasks[MOST_TASKS];
+    unsigned next[MOST_TASKS]; /* itself for none */
+    uint64_t seen_ns;
+};
+
+static bool find_obstacle(void *context, uint32_t tid, struct obstacle *obstacle)
+{
+    const struct graph *graph = context;
+    unsigned index = tid - TID(0), next = graph->next[index];
+
+    *obstacle = (struct obstacle){graph->tasks[index],
+                                  scene_lock("lock", LOCK_MUTEX),
+                                  START_NS,
+                                  &graph->tasks[next],
+                                  graph->seen_ns,
+                                  false};
+    return next != index;
+}
+
+static unsigned cycle_length(const struct graph *graph, unsigned index)
+{
+    unsigned length = 1;
+
+    for (unsigned at = graph->next[index]; at != index && length <= MOST_TASKS; length++)
+        at = graph->next[at];
+    return length > 1 && length <= MOST_TASKS ? length : 0;
+}
+
+TEST(exactly_the_tasks_in_a_cycle_are_deadlocked)
+{
+    unsigned cycles = 0;
+
+    for (unsigned run = 0; run < SEEDS; run++) {
+        CLEANUP(scene_free) struct scene scene = scene_new();
+        CLEANUP(activity_free) struct activity activity = {0};
+        bool stale = run % 4 == 0; /* the owners may have let go before they went to sleep */
+        struct graph graph = {.seen_ns = stale ? START_NS - 1 : START_NS + 1};
+        struct standstill standstill = {find_obstacle, &graph, &activity,
+                                        .now_ns = START_NS + NS_PER_S};
+
+        for (unsigned i = 0; i < MOST_TASKS; i++) {
+            graph.tasks[i] = task(&scene, i);
+            graph.next[i] = draw(MOST_TASKS);
+        }
+        for (unsigned i = 0; i < MOST_TASKS; i++) {
+            struct obstacle first;
+
+            if (find_obstacle(&graph, TID(i), &first))
+                ref_put(standstill_explain(&standstill, TID(i), &first).chain);
+        }
+        for (unsigned i = 0; i < MOST_TASKS; i++) {
+            unsigned length = cycle_length(&graph, i);
+            bool found = map_find(&standstill.deadlocked, &(uint32_t){TID(i)}, sizeof(uint32_t));
+
+            assert_int_equal(found, !stale && length && length <= 1 + LONGEST_CHAIN);
+            cycles += found;
+        }
+        map_free(&standstill.deadlocked);
+    }
+    assert_true(cycles > SEEDS);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(parts_add_up_and_no_task_is_charged_more_than_its_own),
+        cmocka_unit_test(time_off_a_cpu_is_put_down_to_a_limit_only_as_far_as_that_held),
+        cmocka_unit_test(a_busy_node_keeps_a_bounded_past_and_that_of_its_owners),
+        cmocka_unit_test(exactly_the_tasks_in_a_cycle_are_deadlocked),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
