@@ -38,13 +38,18 @@ static __always_inline struct syscall syscall_of(__u64 registers)
                             PEEK(struct pt_regs___arm64, registers, orig_x0)};
 }
 
-/* They lie equally far into every task's stack. */
+__u64 registers_offset; /* they lie equally far into every task's stack */
+
+/* Most verifiers allow no sums with a typed pointer, so its value is read back as a number. */
 static __always_inline __u64 registers_of(__u64 task)
 {
-    struct task_struct *current = bpf_get_current_task_btf();
+    if (unlikely(!registers_offset)) {
+        struct task_struct *current = bpf_get_current_task_btf();
+        volatile __u64 registers = bpf_task_pt_regs(current);
 
-    return bpf_task_pt_regs(current) - (__u64)current->stack +
-           (__u64)PEEK(struct task_struct, task, stack);
+        registers_offset = read_word((__u64)&registers) - (__u64)BPF_CORE_READ(current, stack);
+    }
+    return (__u64)PEEK(struct task_struct, task, stack) + registers_offset;
 }
 
 static __always_inline enum syscall_class class_of(struct syscall call)
@@ -96,10 +101,10 @@ static __always_inline bool opens_special_file(__u64 address)
 }
 
 /* FUSE, file locks and userfaultfd sleep interruptibly, just as an idle server does. */
-static __always_inline bool is_interruptible_wait(__u64 address, __u64 registers)
+static __always_inline bool is_interruptible_wait(__u64 address)
 {
     struct task_struct *task = (struct task_struct *)address;
-    struct syscall call = syscall_of(registers);
+    struct syscall call = syscall_of(registers_of(address));
     enum syscall_class class = class_of(call);
 
     if (call.number >= 0 &&
@@ -121,14 +126,13 @@ static __always_inline bool is_vfork_parent(__u64 address)
     return youngest != (__u64)&task->children && BPF_CORE_READ(child, vfork_done);
 }
 
-/* `registers` is needed only for an interruptible sleep. */
-static __always_inline bool is_involuntary(__u64 task, __u32 state, __u64 registers)
+static __always_inline bool is_involuntary(__u64 task, __u32 state)
 {
     __u32 flags = PEEK(struct task_struct, task, flags);
 
     if (state & STATE_INTERRUPTIBLE)
         return !(flags & (TASK_IS_KERNEL_THREAD | TASK_SERVES_IO_URING | TASK_IS_EXITING)) &&
-               is_interruptible_wait(task, registers);
+               is_interruptible_wait(task);
     if (state & STATE_UNINTERRUPTIBLE)
         return !(state & STATE_IDLE) &&
                !(state & STATE_KILLABLE && !(flags & TASK_IS_KERNEL_THREAD) &&

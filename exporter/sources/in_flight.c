@@ -274,6 +274,9 @@ static void list_waits(struct pursuit *pursuit, listing *waits, struct batch *ba
     }
     vec_for_each(listed, waits) {
         /* Even a wait that is not listed may be in a deadlock. */
+        if (!listed->wait.share_count && !listed->obstacle.owner)
+            continue;
+
         struct wait wait = explained(pursuit, listed);
 
         if (listed->wait.share_count)

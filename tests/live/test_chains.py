@@ -1,5 +1,6 @@
 """Each stall is followed to what the end of its chain was doing, and to the task that did it."""
 
+import json
 import re
 import signal
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ import pytest
 from pytest import approx
 
 from support.blocked import seconds_by, share, slow, time_lost, wait_in_flight
+from support.drill import report
 from support.known import top_lock
 from support.scenes import FOREVER_MS, enable_controller, held, is_asleep_in, load_drivers, play
 from support.waiting import wait_for
@@ -226,3 +228,37 @@ def test_a_deadlock_is_shown_with_its_cycle(node, shared_exporter):
         tasks[0].signal(signal.SIGKILL)
         tasks[1].finish()
         assert exporter.settle().value("klock_deadlocked_tasks") == 0
+
+
+def test_the_log_and_the_page_give_the_chain(node, start_exporter, cgroup):
+    exporter, culprit = start_exporter("--log.slow-threshold=100ms"), cgroup.child("culprit")
+    with exporter.measure():
+        truth = play(node, "chains-queue", seconds=0.5, holder=culprit)
+
+    [line, *_] = wait_for(lambda: re.findall(
+        f"slow lock wait.*waiter_pid={truth['victim']['pid']} .*", exporter.log), "the log line")
+    assert "cause=user_space" in line and f"culprit_cgroup={culprit.path}" in line, line
+    assert re.search(r"middle/\d+ on inode.i_rwsem > holder/\d+ on userfault > handler/", line)
+    page = re.sub("<[^>]*>", "", exporter.get(f"/?pid={truth['victim']['pid']}").text)
+    assert re.search(r"Cause: user_space\. Culprit: handler.*Chain: middle.*→ holder.*→ handler",
+                     page), page
+
+
+def test_report_groups_and_filters_by_cause_and_culprit(node, cgroup):
+    def top(*options):
+        answer = report(node, "--json", "--duration=1.5s", "-G", victim.path, *options).output
+        return [row["name"] for row in json.loads(answer)["rows"][:1]]
+
+    victim, culprit = cgroup.child("victim"), cgroup.child("culprit")
+    with held(node, "chains-queue", ms=50, victim=victim, holder=culprit):
+        assert top("--by=cause") == ["user_space"]
+        assert top("--by=culprit_cgroup", "--cause=user_space") == [culprit.path]
+        assert top("--by=lock", f"--culprit-cgroup={culprit.path}") == ["file.f_pos_lock"]
+        assert top("--by=lock", "--cause=deadlock") == []
+
+
+@pytest.mark.parametrize("query, words", [("cause=weather", "cpu_limit"),
+                                          ("cause=disk&by=owner", "culprit_thread")])
+def test_a_bad_question_about_causes_is_refused_with_the_choices(shared_exporter, query, words):
+    answer = shared_exporter().get(f"/api/v1/contention?{query}")
+    assert answer.status == 400 and words in answer.text
