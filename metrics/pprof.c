@@ -19,7 +19,7 @@ struct string {
 };
 
 /* Keyed by the number of frames, the frames' indexes, and those of each label's name and value. */
-struct stack {
+struct pprof_stack {
     size_t frame_count, label_count;
     int64_t values[2];
 };
@@ -84,8 +84,8 @@ void pprof_add(struct pprof *pprof, const struct pprof_sample *sample)
         }
     }
 
-    struct stack *stack = map_put(&pprof->stacks, pprof->key.at,
-                                  pprof->key.count * sizeof(uint64_t), sizeof(*stack), NULL);
+    struct pprof_stack *stack = map_put(&pprof->stacks, pprof->key.at,
+                                        pprof->key.count * sizeof(uint64_t), sizeof(*stack), NULL);
 
     stack->frame_count = sample->frame_count;
     stack->label_count = label_count;
@@ -129,7 +129,7 @@ static void put_header(struct buffer *out, struct pprof *pprof, double unix_seco
     message_append(out, &piece.base);
 }
 
-static void put_stack(struct buffer *out, struct stack *stack)
+static void put_stack(struct buffer *out, struct pprof_stack *stack)
 {
     uint64_t *frames = (uint64_t *)map_key(stack) + 1, *pairs = frames + stack->frame_count;
     AUTO_FREE Profile__Label *labels = xcalloc(stack->label_count + 1, sizeof(*labels));
@@ -181,7 +181,7 @@ void pprof_encode(struct pprof *pprof, double unix_seconds, uint64_t duration_ns
     AUTO_BUFFER struct buffer profile = {0};
 
     put_header(&profile, pprof, unix_seconds, duration_ns);
-    map_for_each(struct stack, stack, &pprof->stacks)
+    map_for_each(struct pprof_stack, stack, &pprof->stacks)
         put_stack(&profile, stack);
     map_for_each(struct string, string, &pprof->strings)
         put_string(&profile, string);

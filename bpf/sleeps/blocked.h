@@ -111,8 +111,7 @@ static __always_inline void task_sleeps(struct task_struct *task)
 {
     __u64 address = bpf_get_current_task();
 
-    if (is_involuntary(address, task->__state) &&
-        is_wanted(KIND_BLOCKED, LOCK_WRITE, false))
+    if (is_involuntary(address, task->__state) && is_wanted(KIND_BLOCKED, LOCK_WRITE, false))
         open_sleep(address, current_cgroup(task), bpf_ktime_get_ns(), 0);
 }
 

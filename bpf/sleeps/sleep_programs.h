@@ -30,8 +30,7 @@ __noinline int adopt_sleep(__u64 task)
 {
     __u64 now_ns = bpf_ktime_get_ns(), age_ns = asleep_for_ns(task);
 
-    if (!is_on_cpu(task) &&
-        is_involuntary(task, PEEK(struct task_struct, task, __state)))
+    if (!is_on_cpu(task) && is_involuntary(task, PEEK(struct task_struct, task, __state)))
         open_sleep(task, settings.cgroups ? enter_cgroup_of(task) : CGROUP_UNKNOWN,
                    age_ns < now_ns ? now_ns - age_ns : now_ns, SLOT_ADOPTED);
     return 0;

@@ -235,7 +235,7 @@ groups:
           and
           count_over_time(instance:klock_wait_seconds:rate5m[1h] offset 1h)
 
-  - record: workload:klock_lost_seconds:baseline
+      - record: workload:klock_lost_seconds:baseline
         expr: |-
           quantile_over_time(0.9, workload:klock_lost_seconds:rate5m[1d] offset 30m)
           and

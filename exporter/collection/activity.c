@@ -8,7 +8,7 @@
 #define MOST_OF_A_TASK 512 /* of each sort */
 #define MOST_PARTS_KEPT 8  /* of one wait */
 
-struct reading {
+struct clock_reading {
     uint64_t time_ns;
     enum run_state state;
     struct task_clocks clocks;
@@ -20,7 +20,7 @@ struct past_part {
 };
 
 struct task_past {
-    VEC(struct reading) readings;
+    VEC(struct clock_reading) readings;
     VEC(struct past_part) parts;
     uint64_t pinned_ns;
 };
@@ -51,11 +51,11 @@ void activity_note_clocks(struct activity *activity, uint32_t tid, uint64_t time
     if (past->readings.count == MOST_OF_A_TASK)
         forget_before(activity, past, past->readings.at[MOST_OF_A_TASK / 4].time_ns + 1);
 
-    struct reading *at = vec_push(&past->readings);
+    struct clock_reading *at = vec_push(&past->readings);
 
     for (; at > past->readings.at && at[-1].time_ns > time_ns; at--)
         *at = at[-1];
-    *at = (struct reading){time_ns, state, *clocks};
+    *at = (struct clock_reading){time_ns, state, *clocks};
     activity->entries++;
 }
 
@@ -124,8 +124,8 @@ static uint64_t find_waits(const struct task_past *past, uint64_t from_ns, uint6
  *
  * The kernel adds to the time run at each tick and switch, and to the time queued when the task
  * gets a CPU. So for a task that has not slept, whichever is up to date gives the other. */
-static void add_between(const struct reading *before, const struct reading *after, uint64_t rest_ns,
-                        uint64_t wanted_ns, struct doings *doings)
+static void add_between(const struct clock_reading *before, const struct clock_reading *after,
+                        uint64_t rest_ns, uint64_t wanted_ns, struct doings *doings)
 {
     uint64_t ran_ns = MIN(GAINED_NS(before, after, ran_us), rest_ns);
     uint64_t queued_ns = MIN(GAINED_NS(before, after, queued_us), rest_ns - ran_ns);
@@ -160,7 +160,7 @@ void activity_find(const struct activity *activity, uint32_t tid, uint64_t from_
     uint64_t left_ns = to_ns - from_ns - doings->waited_ns;
 
     for (size_t i = past->readings.count; left_ns && i > 1; i--) {
-        const struct reading *after = &past->readings.at[i - 1], *before = after - 1;
+        const struct clock_reading *after = &past->readings.at[i - 1], *before = after - 1;
         uint64_t start_ns = MAX(before->time_ns, from_ns), end_ns = MIN(after->time_ns, to_ns);
 
         if (after->time_ns <= from_ns)
@@ -182,7 +182,7 @@ void activity_find(const struct activity *activity, uint32_t tid, uint64_t from_
 enum cause activity_last_seen(const struct activity *activity, uint32_t tid, uint64_t since_ns)
 {
     const struct task_past *past = past_of(activity, tid);
-    const struct reading *last =
+    const struct clock_reading *last =
         past && past->readings.count ? &past->readings.at[past->readings.count - 1] : NULL;
 
     if (!last || last->time_ns < since_ns || last->state == RUN_ASLEEP)

@@ -3,14 +3,14 @@
 /* Some locks back off from a cycle by themselves. */
 #define DEADLOCK_AFTER_NS (500 * NS_PER_MS)
 
-struct step {
+struct hop {
     struct party task;
     struct obstacle obstacle;
     bool waits;
 };
 
 /* A task that was seen to hold a lock after it had gone to sleep has it still. */
-static bool is_deadlock(const struct standstill *standstill, const struct step *cycle,
+static bool is_deadlock(const struct standstill *standstill, const struct hop *cycle,
                         unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
@@ -23,7 +23,7 @@ static bool is_deadlock(const struct standstill *standstill, const struct step *
     return true;
 }
 
-static enum cause close_cycle(struct standstill *standstill, const struct step *cycle,
+static enum cause close_cycle(struct standstill *standstill, const struct hop *cycle,
                               unsigned count)
 {
     if (!is_deadlock(standstill, cycle, count))
@@ -33,49 +33,48 @@ static enum cause close_cycle(struct standstill *standstill, const struct step *
     return CAUSE_DEADLOCK;
 }
 
-/* Adds steps after the first, and returns what the last was doing. */
-static enum cause walk(struct standstill *standstill, struct step *steps, unsigned *count)
+/* Adds hops after the first, and returns what the last was doing. */
+static enum cause walk(struct standstill *standstill, struct hop *hops, unsigned *count)
 {
     for (;;) {
-        const struct obstacle *obstacle = &steps[*count - 1].obstacle;
+        const struct obstacle *obstacle = &hops[*count - 1].obstacle;
         const struct party *owner = obstacle->owner;
 
         if (!owner || !owner->tid)
             return cause_of_resource(&obstacle->resource);
         for (unsigned i = 0; i < *count; i++)
-            if (steps[i].task.tid == owner->tid)
-                return close_cycle(standstill, steps + i, *count - i);
+            if (hops[i].task.tid == owner->tid)
+                return close_cycle(standstill, hops + i, *count - i);
         if (*count > LONGEST_CHAIN)
             return CAUSE_UNKNOWN;
 
-        struct step *step = &steps[(*count)++];
+        struct hop *hop = &hops[(*count)++];
 
-        *step = (struct step){.task = *owner};
+        *hop = (struct hop){.task = *owner};
         activity_pin(standstill->activity, owner->tid, standstill->now_ns);
         if (obstacle->frozen)
             return CAUSE_USER_SPACE;
-        step->waits = standstill->find(standstill->context, owner->tid, &step->obstacle);
-        if (!step->waits)
+        hop->waits = standstill->find(standstill->context, owner->tid, &hop->obstacle);
+        if (!hop->waits)
             return activity_last_seen(standstill->activity, owner->tid, standstill->recent_ns);
-        step->task.stack = step->obstacle.waiter.stack ?: owner->stack;
+        hop->task.stack = hop->obstacle.waiter.stack ?: owner->stack;
     }
 }
 
 struct part standstill_explain(struct standstill *standstill, uint32_t tid,
                                const struct obstacle *first)
 {
-    struct step steps[1 + LONGEST_CHAIN] = {{.task.tid = tid, .obstacle = *first}};
+    struct hop hops[1 + LONGEST_CHAIN] = {{.task.tid = tid, .obstacle = *first}};
     unsigned count = 1;
     struct part part = {.ns = standstill->now_ns - MIN(first->begin_ns, standstill->now_ns),
                         .from_ns = first->begin_ns,
                         .to_ns = standstill->now_ns,
-                        .cause = walk(standstill, steps, &count)};
+                        .cause = walk(standstill, hops, &count)};
 
-    for (const struct step *step = steps + count - 1; step > steps; step--) {
+    for (const struct hop *hop = hops + count - 1; hop > hops; hop--) {
         const struct chain *next = part.chain;
 
-        part.chain =
-            chain_prepend(&step->task, step->waits ? &step->obstacle.resource : NULL, next);
+        part.chain = chain_prepend(&hop->task, hop->waits ? &hop->obstacle.resource : NULL, next);
         ref_put(next);
     }
     return part;

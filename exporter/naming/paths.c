@@ -30,7 +30,7 @@ struct tree {
     unsigned current;
 };
 
-static bool add_step(void *context, const struct part *part)
+static bool add_step(void *context, const struct type_part *part)
 {
     struct tree *tree = context;
     struct step *current = &tree->steps.at[tree->current];

@@ -11,7 +11,7 @@ static void add(struct relevant_types *relevant, uint32_t type, enum relevance r
     *known = MAX(*known, relevance);
 }
 
-static bool add_pointee(void *context, const struct part *part)
+static bool add_pointee(void *context, const struct type_part *part)
 {
     struct relevant_types *relevant = context;
 

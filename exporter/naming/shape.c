@@ -86,7 +86,7 @@ bool shape_is_bare(struct memory *memory, uint64_t address)
     return chunk->mapped && used <= MAX_HELD_LOCKS;
 }
 
-static void match_list(struct match *match, const struct part *part)
+static void match_list(struct match *match, const struct type_part *part)
 {
     uint64_t head = match->object + part->offset;
     uint64_t next = word_at(match->memory, head), previous = word_at(match->memory, head + 8);
@@ -101,7 +101,7 @@ static void match_list(struct match *match, const struct part *part)
         match->shape.evidence += part->offset == match->lock_offset + 8 ? 1 : SHAPE_LIST;
 }
 
-static void match_pointer(struct match *match, const struct part *part)
+static void match_pointer(struct match *match, const struct type_part *part)
 {
     uint64_t address = match->object + part->offset, word = word_at(match->memory, address);
 
@@ -125,7 +125,7 @@ static void match_pointer(struct match *match, const struct part *part)
         match->targets[match->target_count++] = (struct target){word, type, part->offset};
 }
 
-static bool match_part(void *context, const struct part *part)
+static bool match_part(void *context, const struct type_part *part)
 {
     struct match *match = context;
     uint64_t address = match->object + part->offset;

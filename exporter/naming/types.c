@@ -223,7 +223,7 @@ struct walk {
     void *context;
 };
 
-static bool walk_part(const struct walk *walk, struct part part, bool in_union)
+static bool walk_part(const struct walk *walk, struct type_part part, bool in_union)
 {
     const struct btf *btf = walk->btf;
     const struct btf_type *type = resolve(btf, &part.type);
@@ -262,7 +262,7 @@ static bool walk_part(const struct walk *walk, struct part part, bool in_union)
     in_union = in_union || (btf_is_union(type) && btf_vlen(type) > 1);
     for (unsigned i = 0; i < btf_vlen(type); i++) {
         const struct btf_member *member = &btf_members(type)[i];
-        struct part inner = part;
+        struct type_part inner = part;
 
         inner.type = member->type;
         inner.offset += btf_member_bit_offset(type, i) / 8;
@@ -275,5 +275,5 @@ static bool walk_part(const struct walk *walk, struct part part, bool in_union)
 
 bool type_walk(const struct btf *btf, uint32_t id, part_visitor *visit, void *context)
 {
-    return walk_part(&(struct walk){btf, visit, context}, (struct part){.type = id}, false);
+    return walk_part(&(struct walk){btf, visit, context}, (struct type_part){.type = id}, false);
 }

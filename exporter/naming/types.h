@@ -45,7 +45,7 @@ enum part_kind {
     PART_NUMBER,  /* of 32 bits, and not in a union */
 };
 
-struct part {
+struct type_part {
     enum part_kind kind;
     enum wait_kind lock;
     uint32_t type, offset;
@@ -55,5 +55,5 @@ struct part {
 
 /* Visits a type's parts in order, until `visit` returns false. Of a long array, only the first
  * elements are visited. Returns whether it got to the end. */
-typedef bool part_visitor(void *context, const struct part *part);
+typedef bool part_visitor(void *context, const struct type_part *part);
 bool type_walk(const struct btf *btf, uint32_t id, part_visitor *visit, void *context);

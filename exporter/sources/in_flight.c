@@ -252,7 +252,19 @@ static struct wait explained(struct pursuit *pursuit, struct listed_wait *listed
     return wait;
 }
 
-typedef VEC(struct listed_wait) listing;
+/* There may be tens of thousands, so each is described only when it is needed. */
+struct listing_entry {
+    const struct watched_wait *watched;
+    bool chosen;
+};
+
+typedef VEC(struct listing_entry) listing;
+
+static struct listed_wait describe_entry(struct pursuit *pursuit, const struct listing_entry *entry)
+{
+    return describe(pursuit->in_flight, pursuit->context, &entry->watched->copy.slot,
+                    entry->watched);
+}
 
 /* Lists the oldest of each sort of wait, and then the newest of all. */
 static void list_waits(struct pursuit *pursuit, listing *waits, struct batch *batch)
@@ -260,26 +272,26 @@ static void list_waits(struct pursuit *pursuit, listing *waits, struct batch *ba
     CLEANUP(map_free) struct map sorts = {0};
     size_t room = MOST_LISTED;
 
-    vec_for_each(listed, waits) {
-        uint64_t key[] = {
-            (uintptr_t)listed->wait.resource.name, listed->wait.waiter.workload->tenant,
-            (uintptr_t)listed->share.owner.stack, listed->share.owner.workload->tenant};
+    for (size_t i = 0; i < waits->count && room > MOST_LISTED / 4; i++) {
+        struct listed_wait listed = describe_entry(pursuit, &waits->at[i]);
+        uint64_t key[] = {(uintptr_t)listed.wait.resource.name, listed.wait.waiter.workload->tenant,
+                          (uintptr_t)listed.share.owner.stack, listed.share.owner.workload->tenant};
 
-        room -= listed->wait.share_count =
-            room > MOST_LISTED / 4 && rank_of(&sorts, key, sizeof(key)) == 0;
+        room -= waits->at[i].chosen = rank_of(&sorts, key, sizeof(key)) == 0;
     }
     for (size_t i = waits->count; i > 0 && room; i--) {
-        room -= !waits->at[i - 1].wait.share_count;
-        waits->at[i - 1].wait.share_count = 1;
+        room -= !waits->at[i - 1].chosen;
+        waits->at[i - 1].chosen = true;
     }
-    vec_for_each(listed, waits) {
-        /* Even a wait that is not listed may be in a deadlock. */
-        if (!listed->wait.share_count && !listed->obstacle.owner)
+    vec_for_each(entry, waits) {
+        /* Even a lock wait that is not listed may be in a deadlock. */
+        if (!entry->chosen && entry->watched->copy.slot.type == KIND_BLOCKED)
             continue;
 
-        struct wait wait = explained(pursuit, listed);
+        struct listed_wait listed = describe_entry(pursuit, entry);
+        struct wait wait = explained(pursuit, &listed);
 
-        if (listed->wait.share_count)
+        if (entry->chosen)
             *vec_push(&batch->in_flight) = wait;
         else
             wait_release(&wait);
@@ -339,7 +351,7 @@ void in_flight_report(struct in_flight *in_flight, struct source_context *contex
             continue;
         add_to_queue(&context->batch, &wait->resource, wait->parked ? 0 : wait->wait_ns);
         if (watched && !wait->parked)
-            *vec_push(&listings[source]) = listed;
+            vec_push(&listings[source])->watched = watched;
 
         const char *cgroup = wait->waiter.workload->cgroup;
 

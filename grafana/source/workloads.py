@@ -62,14 +62,14 @@ DASHBOARD = dashboard("klock-workloads", "Kernel locks / Workloads", __doc__, [
           {"{{workload}}: {{reason}}": worst(
               10, named(rate(f"{WHO}, reason", BLOCKED, NAMESPACE), "reason"),
               named(increase(f"{WHO}, reason", BLOCKED, NAMESPACE), "reason"))},
-          height=10, empty="No workload is blocked"),
+          empty="No workload is blocked"),
     table("Who hurts whom", "The waiting that one workload caused another in the time range. The "
           "culprit is at the end of the chain of waits. `via` is what the victim waited for.",
           ["workload", "instance", "culprit_pod", "culprit_cgroup", "via"],
           [Column("Waiting caused", "s", "topk(20, " + named(
               increase(f"{WHO}, {CULPRIT}", "klock_interference_seconds_total", NAMESPACE),
               CULPRIT) + " > 0)")],
-          width=12, height=10, empty="No workload stalls another", links={"instance": TO_NODE}),
+          width=12, empty="No workload stalls another", links={"instance": TO_NODE}),
 
     row("Groups"),
     graph("By namespace", "Threads waiting in the pods of the ten worst namespaces.", THREADS,

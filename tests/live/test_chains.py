@@ -113,9 +113,10 @@ def test_a_directory_leads_through_its_holder_and_the_journal_to_the_disk(node, 
     ("file-lock", "holder", "file_lock")], ids=["fuse", "freeze", "file-lock"])
 def test_a_program_in_user_space_is_named(node, shared_exporter, cgroup, scene, program, via):
     exporter, victim, culprit = shared_exporter(), cgroup.child("victim"), cgroup.child("culprit")
-    # The short file system work at either end of a freeze must not weigh, even in a guest.
+    # The file system's work at either end of a freeze must not weigh, even in a busy guest.
     with exporter.measure() as change:
-        truth = play(node, f"blocked-{scene}", ms=600, victim=victim, **{program: culprit})
+        truth = play(node, f"blocked-{scene}", ms=4000 if scene == "freeze" else 600,
+                     victim=victim, **{program: culprit})
 
     wait = longest_wait(exporter, truth)
     assert (wait["cause"], wait["culprit"]["tid"]) == ("user_space", truth[program]["tid"]), wait

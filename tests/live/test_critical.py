@@ -157,7 +157,7 @@ def test_a_storm_of_short_sections_is_not_a_long_one(node, start_exporter):
                 if (section["kind"], section["task"]["comm"]) == ("preempt", "brief")]
 
 
-def test_nothing_is_loaded_while_both_collectors_are_off(node, start_exporter):
+def test_no_timer_is_opened_while_both_collectors_are_off(node, start_exporter):
     def held(exporter):
         descriptors = node.shell('readlink /proc/"$1"/fd/* || true', exporter.pid)
         return descriptors.count("perf_event"), set(bpf.usage(exporter.pid))
@@ -166,8 +166,8 @@ def test_nothing_is_loaded_while_both_collectors_are_off(node, start_exporter):
     timers, programs = held(exporter)
     scrape = exporter.scrape()
     assert not timers and not programs & {"klock_tick", "klock_hotplug", "klock_irq_off"}
-    assert not [name for name in scrape.series if "critical" in name or "untraced" in name]
-    assert not scrape.feature("critical_timer") and not scrape.feature("untraced_spin")
+    assert not [name for name in scrape.series if "critical" in name]
+    assert not scrape.feature("critical_timer")
     assert 'id="critical"' not in exporter.get("/").text
 
     timers, programs = held(start_exporter(ON, capabilities=SHIPPED | {"SYS_ADMIN"}))

@@ -50,14 +50,16 @@ def test_with_hundreds_queued_walks_keep_to_their_budget_and_counts_are_exact(no
 
 
 def test_detail_is_shed_past_the_overhead_limit_and_comes_back(node, start_exporter):
-    exporter = start_exporter("--overhead.limit=0.5%")
+    # The limit counts harvests and scrapes too, so they must be about as rare as in real life.
+    exporter = start_exporter("--overhead.limit=0.5%", quick_harvest=False)
     with node.start_workload("storm", kind="lseek", hold=True) as storm:
         storm.read_json()
         shedding = exporter.wait_for(lambda scrape: scrape.value("klock_detail_shed") > 0,
                                      "detail to be shed")
         assert (exporter.settle() - shedding).total("klock_contentions_total", type="mutex") > 1000
         storm.finish()
-    exporter.wait_for(lambda scrape: scrape.value("klock_detail_shed") == 0, "detail to return", 60)
+    wait_for(lambda: exporter.scrape().value("klock_detail_shed") == 0, "detail to return", 60,
+             pause=2)
     assert_recovered(node, exporter)
 
 

@@ -76,7 +76,7 @@ def test_a_drill_down_under_load(node, exporter, cgroup, browser, prefixed_url, 
     assert "pipe_inode_info.mutex, held by klock-owner" in find(browser, ".notice.bad").text
     assert "pipe_write" in find(browser, "#in-flight").text
     assert {mutex.lock, rwsem.lock} <= set(find(browser, "#locks").text.split())
-    assert "optimistic spin" in find(browser, "#blind").text
+    assert "spin is only estimated" in find(browser, "#blind").text
 
     colours = set()
     for scheme in ["light", "dark"]:

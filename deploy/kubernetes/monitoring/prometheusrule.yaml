@@ -32,6 +32,19 @@ spec:
             rate(klock_critical_section_seconds_sum{kind="irq"}[5m])
           ) > 0
         record: instance_caller:klock_irqs_off_seconds:rate5m
+      - expr: |-
+          sum by (job, instance, cgroup, namespace, pod, reason) (
+            rate(klock_cgroup_blocked_seconds_total{
+              cgroup=~"/.+", reason!~"disk|io_limit|journal|writeback|page_lock"
+            }[5m])
+            or
+            label_replace(
+              rate(klock_cgroup_wait_seconds_total{cgroup=~"/.+"}[5m]), "reason", "kernel locks", "", ""
+            )
+          )
+        record: workload_reason:klock_lost_seconds:rate5m
+      - expr: sum without (reason) (workload_reason:klock_lost_seconds:rate5m)
+        record: workload:klock_lost_seconds:rate5m
       - alert: KlockStuckLock
         annotations:
           description: A thread has been waiting {{ $value | humanizeDuration }} for the
@@ -46,6 +59,58 @@ spec:
         expr: max by (job, instance, lock, type) (klock_stuck_wait_seconds) > 30
         labels:
           severity: critical
+      - alert: KlockDeadlock
+        annotations:
+          description: '{{ $value }} threads are waiting for each other''s locks, and
+            will not go on by themselves. {{- range printf "topk(1, klock_cgroup_stall_info{instance=%q,
+            cause=''deadlock''})" $labels.instance | query }} One waits for {{ .Labels.via
+            }}, behind {{ if .Labels.culprit_pod }}pod {{ .Labels.culprit_namespace }}/{{
+            .Labels.culprit_pod }}{{ else }}{{ .Labels.culprit_cgroup }}{{ end }}. {{-
+            end }}'
+          runbook: runbooks.md#klockdeadlock
+          summary: A deadlock in the kernel of {{ $labels.instance }}
+        expr: max by (job, instance) (klock_deadlocked_tasks) > 0
+        for: 1m
+        labels:
+          severity: critical
+      - alert: KlockWorkloadStalled
+        annotations:
+          description: One of its threads has been waiting in the kernel for {{ $value
+            | humanizeDuration }}, and still is. {{- range printf "topk(1, klock_cgroup_stall_info{instance=%q,
+            cgroup=%q})" $labels.instance $labels.cgroup | query }} It waits for {{ .Labels.via
+            }}. The cause is {{ .Labels.cause }}. {{- if .Labels.culprit_pod }} The culprit
+            is pod {{ .Labels.culprit_namespace }}/{{ .Labels.culprit_pod }}. {{- else
+            if .Labels.culprit_cgroup }} The culprit is in {{ .Labels.culprit_cgroup }}.{{
+            end }} {{- end }}
+          runbook: runbooks.md#klockworkloadstalled
+          summary: '{{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{
+            else }}{{ $labels.cgroup }}{{ end }} is stalled on {{ $labels.instance }}'
+        expr: |-
+          max by (job, instance, cgroup, namespace, pod) (
+            klock_cgroup_oldest_wait_seconds{cgroup=~"/.+"}
+          ) > 30
+        labels:
+          severity: warning
+      - alert: KlockWorkloadLosesTime
+        annotations:
+          description: On average {{ printf "%.1f" $value }} of its threads are waiting
+            in the kernel. {{- range printf "topk(1, workload_reason:klock_lost_seconds:rate5m{instance=%q,
+            cgroup=%q})" $labels.instance $labels.cgroup | query }} They mostly wait for
+            {{ .Labels.reason }}. {{- end }} {{- range printf "topk(1, rate(klock_interference_seconds_total{instance=%q,
+            cgroup=%q}[5m]) > 0.1)" $labels.instance $labels.cgroup | query }} The main
+            culprit is {{ if .Labels.culprit_pod }}pod {{ .Labels.culprit_namespace }}/{{
+            .Labels.culprit_pod }}{{ else }}{{ .Labels.culprit_cgroup }}{{ end }}, by
+            way of {{ .Labels.via }}. {{- range printf "topk(1, rate(klock_wait_cause_seconds_total{instance=%q,
+            lock=%q}[5m]))" .Labels.instance .Labels.via | query }} The main cause for
+            that lock is {{ .Labels.cause }}. {{- end }} {{- end }}
+          runbook: runbooks.md#klockworkloadlosestime
+          summary: '{{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{
+            else }}{{ $labels.cgroup }}{{ end }} loses more time than usual on {{ $labels.instance
+            }}'
+        expr: workload:klock_lost_seconds:rate5m > 0.5 > 4 * workload:klock_lost_seconds:baseline
+        for: 10m
+        labels:
+          severity: warning
       - alert: KlockLongWait
         annotations:
           description: A thread waited {{ $value | humanizeDuration }} for the {{ $labels.type
@@ -93,18 +158,26 @@ spec:
           severity: warning
       - alert: KlockWorkloadStallsOthers
         annotations:
-          description: By holding {{ $labels.lock }}, it keeps {{ printf "%.1f" $value
-            }} threads of other workloads waiting, on average. {{- range printf "topk(1,
-            instance_lock_owner:klock_wait_seconds:rate5m{instance=%q, lock=%q})" $labels.instance
-            $labels.lock | query }} The main known owner is {{ .Labels.owner_function
-            }}. {{- end }}
+          description: It keeps {{ printf "%.1f" $value }} threads of other workloads
+            waiting for {{ $labels.lock }}, on average. {{- range printf "topk(1, rate(klock_wait_cause_seconds_total{instance=%q,
+            lock=%q}[5m]))" $labels.instance $labels.lock | query }} The main cause for
+            that lock is {{ .Labels.cause }}. {{- end }} {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q,
+            lock=%q})" $labels.instance $labels.lock | query }} The main known owner is
+            {{ .Labels.owner_function }}. {{- end }}
           runbook: runbooks.md#klockworkloadstallsothers
           summary: '{{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{
             else }}{{ $labels.cgroup }}{{ end }} stalls others on {{ $labels.instance
             }}'
         expr: |-
           sum by (job, instance, cgroup, namespace, pod, lock) (
-            rate(klock_cgroup_blamed_seconds_total{victim="other", cgroup=~"/.+"}[5m])
+            label_replace(label_replace(label_replace(label_replace(
+              sum by (job, instance, culprit_cgroup, culprit_namespace, culprit_pod, via) (
+                rate(klock_interference_seconds_total{culprit_cgroup=~"/.+", via!="fuse"}[5m])
+              ),
+              "cgroup", "$1", "culprit_cgroup", "(.*)"),
+              "namespace", "$1", "culprit_namespace", "(.*)"),
+              "pod", "$1", "culprit_pod", "(.*)"),
+              "lock", "$1", "via", "(.*)")
           ) > 0.5
         for: 10m
         labels:
@@ -132,6 +205,11 @@ spec:
           and
           count_over_time(instance:klock_wait_seconds:rate5m[1h] offset 1h)
         record: instance:klock_wait_seconds:baseline
+      - expr: |-
+          quantile_over_time(0.9, workload:klock_lost_seconds:rate5m[1d] offset 30m)
+          and
+          count_over_time(workload:klock_lost_seconds:rate5m[1h] offset 1h)
+        record: workload:klock_lost_seconds:baseline
     - name: klock.exporter
       rules:
       - alert: KlockExporterDown

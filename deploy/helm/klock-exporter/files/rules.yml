@@ -1,0 +1,301 @@
+# Recording rules and alerts for klock_exporter. docs/runbooks.md explains each alert.
+#
+# A rate of waiting, in seconds per second, is the average number of threads that wait.
+# Owners are looked up by the annotations: as a label, a change of owner would restart the alert.
+groups:
+  - name: klock.rules
+    rules:
+      - record: instance:klock_wait_seconds:rate5m
+        expr: sum by (job, instance) (rate(klock_contention_seconds_total[5m]))
+
+      - record: instance:klock_wait_seconds_per_cpu:rate5m
+        expr: instance:klock_wait_seconds:rate5m / max by (job, instance) (klock_cpus)
+
+      - record: instance_lock:klock_wait_seconds:rate5m
+        expr: sum by (job, instance, lock, type) (rate(klock_lock_wait_seconds_total[5m]))
+
+      # Native histograms first, then classic ones.
+      - record: instance_lock_owner:klock_wait_seconds:rate5m
+        expr: |-
+          sum by (job, instance, lock, type, owner_function) (
+            histogram_sum(rate(klock_owner_wait_seconds{owner_stack!~"unknown|other"}[5m]))
+            or
+            rate(klock_owner_wait_seconds_sum{owner_stack!~"unknown|other"}[5m])
+          ) > 0
+
+      - record: instance_caller:klock_irqs_off_seconds:rate5m
+        expr: |-
+          sum by (job, instance, caller) (
+            histogram_sum(rate(klock_critical_section_seconds{kind="irq"}[5m]))
+            or
+            rate(klock_critical_section_seconds_sum{kind="irq"}[5m])
+          ) > 0
+
+      # Waits for storage are left out: to wait for the disk is what a database does all day.
+      - record: workload_reason:klock_lost_seconds:rate5m
+        expr: |-
+          sum by (job, instance, cgroup, namespace, pod, reason) (
+            rate(klock_cgroup_blocked_seconds_total{
+              cgroup=~"/.+", reason!~"disk|io_limit|journal|writeback|page_lock"
+            }[5m])
+            or
+            label_replace(
+              rate(klock_cgroup_wait_seconds_total{cgroup=~"/.+"}[5m]), "reason", "kernel locks", "", ""
+            )
+          )
+
+      - record: workload:klock_lost_seconds:rate5m
+        expr: sum without (reason) (workload_reason:klock_lost_seconds:rate5m)
+
+      - alert: KlockStuckLock
+        expr: max by (job, instance, lock, type) (klock_stuck_wait_seconds) > 30
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.lock }} is stuck on {{ $labels.instance }}"
+          description: >-
+            A thread has been waiting {{ $value | humanizeDuration }} for the {{ $labels.type }}
+            {{ $labels.lock }} on {{ $labels.instance }}, and still is.
+            {{- range printf "topk(1, klock_stuck_wait_seconds{instance=%q, lock=%q})" $labels.instance $labels.lock | query }}
+            {{- if ne .Labels.owner_function "unknown" }} The owner is in {{ .Labels.owner_function }} (stack {{ .Labels.owner_stack }}).{{ end }}
+            {{- if .Labels.pod }} It is held by pod {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
+            {{- end }}
+          runbook: runbooks.md#klockstucklock
+
+      - alert: KlockDeadlock
+        expr: max by (job, instance) (klock_deadlocked_tasks) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A deadlock in the kernel of {{ $labels.instance }}"
+          description: >-
+            {{ $value }} threads are waiting for each other's locks, and will not go on by themselves.
+            {{- range printf "topk(1, klock_cgroup_stall_info{instance=%q, cause='deadlock'})" $labels.instance | query }}
+            One waits for {{ .Labels.via }}, behind
+            {{ if .Labels.culprit_pod }}pod {{ .Labels.culprit_namespace }}/{{ .Labels.culprit_pod }}{{ else }}{{ .Labels.culprit_cgroup }}{{ end }}.
+            {{- end }}
+          runbook: runbooks.md#klockdeadlock
+
+      - alert: KlockWorkloadStalled
+        expr: |-
+          max by (job, instance, cgroup, namespace, pod) (
+            klock_cgroup_oldest_wait_seconds{cgroup=~"/.+"}
+          ) > 30
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}{{ $labels.cgroup }}{{ end }}
+            is stalled on {{ $labels.instance }}
+          description: >-
+            One of its threads has been waiting in the kernel for {{ $value | humanizeDuration }}, and still is.
+            {{- range printf "topk(1, klock_cgroup_stall_info{instance=%q, cgroup=%q})" $labels.instance $labels.cgroup | query }}
+            It waits for {{ .Labels.via }}. The cause is {{ .Labels.cause }}.
+            {{- if .Labels.culprit_pod }} The culprit is pod {{ .Labels.culprit_namespace }}/{{ .Labels.culprit_pod }}.
+            {{- else if .Labels.culprit_cgroup }} The culprit is in {{ .Labels.culprit_cgroup }}.{{ end }}
+            {{- end }}
+          runbook: runbooks.md#klockworkloadstalled
+
+      - alert: KlockWorkloadLosesTime
+        expr: |-
+          workload:klock_lost_seconds:rate5m > 0.5 > 4 * workload:klock_lost_seconds:baseline
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}{{ $labels.cgroup }}{{ end }}
+            loses more time than usual on {{ $labels.instance }}
+          description: >-
+            On average {{ printf "%.1f" $value }} of its threads are waiting in the kernel.
+            {{- range printf "topk(1, workload_reason:klock_lost_seconds:rate5m{instance=%q, cgroup=%q})" $labels.instance $labels.cgroup | query }}
+            They mostly wait for {{ .Labels.reason }}.
+            {{- end }}
+            {{- range printf "topk(1, rate(klock_interference_seconds_total{instance=%q, cgroup=%q}[5m]) > 0.1)" $labels.instance $labels.cgroup | query }}
+            The main culprit is
+            {{ if .Labels.culprit_pod }}pod {{ .Labels.culprit_namespace }}/{{ .Labels.culprit_pod }}{{ else }}{{ .Labels.culprit_cgroup }}{{ end }},
+            by way of {{ .Labels.via }}.
+            {{- range printf "topk(1, rate(klock_wait_cause_seconds_total{instance=%q, lock=%q}[5m]))" .Labels.instance .Labels.via | query }}
+            The main cause for that lock is {{ .Labels.cause }}.
+            {{- end }}
+            {{- end }}
+          runbook: runbooks.md#klockworkloadlosestime
+
+      - alert: KlockLongWait
+        expr: max by (job, instance, lock, type) (max_over_time(klock_wait_max_seconds[5m])) > 10
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A very long wait for {{ $labels.lock }} on {{ $labels.instance }}"
+          description: >-
+            A thread waited {{ $value | humanizeDuration }} for the {{ $labels.type }}
+            {{ $labels.lock }} on {{ $labels.instance }}. The wait has ended.
+            {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q, lock=%q})" $labels.instance $labels.lock | query }}
+            The main known owner is {{ .Labels.owner_function }}.
+            {{- end }}
+          runbook: runbooks.md#klocklongwait
+
+      - alert: KlockWaitSpike
+        expr: |-
+          instance_lock:klock_wait_seconds:rate5m > 0.5
+            > on (job, instance) group_left () 4 * instance:klock_wait_seconds:baseline
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Waiting for {{ $labels.lock }} has jumped on {{ $labels.instance }}"
+          description: >-
+            On average {{ printf "%.1f" $value }} threads are waiting for the {{ $labels.type }}
+            {{ $labels.lock }} on {{ $labels.instance }}.
+            {{- range printf "max(instance:klock_wait_seconds:baseline{instance=%q})" $labels.instance | query }}
+            This node usually has up to {{ printf "%.2f" .Value }}, for all locks together.
+            {{- end }}
+            {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q, lock=%q})" $labels.instance $labels.lock | query }}
+            The main known owner is {{ .Labels.owner_function }}.
+            {{- end }}
+          runbook: runbooks.md#klockwaitspike
+
+      - alert: KlockSustainedWaiting
+        expr: instance:klock_wait_seconds_per_cpu:rate5m > 0.25
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Kernel locks are holding back {{ $labels.instance }}"
+          description: >-
+            For every CPU of {{ $labels.instance }}, {{ printf "%.2f" $value }} threads are waiting
+            for a kernel lock.
+            {{- range printf "topk(1, instance_lock:klock_wait_seconds:rate5m{instance=%q})" $labels.instance | query }}
+            The worst is the {{ .Labels.type }} {{ .Labels.lock }}.
+            {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q, lock=%q})" .Labels.instance .Labels.lock | query }}
+            The main known owner is {{ .Labels.owner_function }}.
+            {{- end }}
+            {{- end }}
+          runbook: runbooks.md#klocksustainedwaiting
+
+      # The root cgroup holds the kernel's own threads, which work on everyone's behalf. So does a
+      # FUSE daemon. The alert's labels are the culprit's.
+      - alert: KlockWorkloadStallsOthers
+        expr: |-
+          sum by (job, instance, cgroup, namespace, pod, lock) (
+            label_replace(label_replace(label_replace(label_replace(
+              sum by (job, instance, culprit_cgroup, culprit_namespace, culprit_pod, via) (
+                rate(klock_interference_seconds_total{culprit_cgroup=~"/.+", via!="fuse"}[5m])
+              ),
+              "cgroup", "$1", "culprit_cgroup", "(.*)"),
+              "namespace", "$1", "culprit_namespace", "(.*)"),
+              "pod", "$1", "culprit_pod", "(.*)"),
+              "lock", "$1", "via", "(.*)")
+          ) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{ else }}{{ $labels.cgroup }}{{ end }}
+            stalls others on {{ $labels.instance }}
+          description: >-
+            It keeps {{ printf "%.1f" $value }} threads of other workloads waiting for
+            {{ $labels.lock }}, on average.
+            {{- range printf "topk(1, rate(klock_wait_cause_seconds_total{instance=%q, lock=%q}[5m]))" $labels.instance $labels.lock | query }}
+            The main cause for that lock is {{ .Labels.cause }}.
+            {{- end }}
+            {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q, lock=%q})" $labels.instance $labels.lock | query }}
+            The main known owner is {{ .Labels.owner_function }}.
+            {{- end }}
+          runbook: runbooks.md#klockworkloadstallsothers
+
+      - alert: KlockInterruptsOff
+        expr: |-
+          max by (job, instance) (
+            max_over_time(klock_critical_section_max_seconds{kind="irq"}[5m])
+          ) > 0.1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Interrupts were off for a long time on {{ $labels.instance }}"
+          description: >-
+            A CPU of {{ $labels.instance }} ran with interrupts off for {{ $value | humanizeDuration }}.
+            {{- range printf "topk(1, instance_caller:klock_irqs_off_seconds:rate5m{instance=%q})" $labels.instance | query }}
+            Most of such time was in {{ .Labels.caller }}.
+            {{- end }}
+          runbook: runbooks.md#klockinterruptsoff
+
+  # Apart, and less often, because it reads a day of samples.
+  - name: klock.baseline
+    interval: 2m
+    rules:
+      # The offset keeps a spike out of its own baseline. A node has none in its first hour.
+      - record: instance:klock_wait_seconds:baseline
+        expr: |-
+          quantile_over_time(0.9, instance:klock_wait_seconds:rate5m[1d] offset 30m)
+          and
+          count_over_time(instance:klock_wait_seconds:rate5m[1h] offset 1h)
+
+      - record: workload:klock_lost_seconds:baseline
+        expr: |-
+          quantile_over_time(0.9, workload:klock_lost_seconds:rate5m[1d] offset 30m)
+          and
+          count_over_time(workload:klock_lost_seconds:rate5m[1h] offset 1h)
+
+  - name: klock.exporter
+    rules:
+      - alert: KlockExporterDown
+        expr: up{job="klock_exporter"} == 0 or absent(up{job="klock_exporter"})
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'klock_exporter is down on {{ or $labels.instance "every node" }}'
+          description: >-
+            {{ if $labels.instance }}Prometheus cannot scrape it{{ else }}The job has no targets{{ end }},
+            so lock contention goes unseen.
+          runbook: runbooks.md#klockexporterdown
+
+      # By changes, not by time(), so that the node's clock does not matter.
+      - alert: KlockExporterStalled
+        expr: |-
+          max by (job, instance) (
+            changes(klock_last_harvest_timestamp_seconds[5m]) == 0
+            and
+            klock_last_harvest_timestamp_seconds
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "klock_exporter has stalled on {{ $labels.instance }}"
+          description: It answers scrapes, but its figures have not been renewed for ten minutes.
+          runbook: runbooks.md#klockexporterstalled
+
+      # A ratio, because the kernel skips a few nested events in normal running.
+      - alert: KlockExporterLosingData
+        expr: |-
+          (sum by (job, instance, reason) (rate(klock_dropped_total{reason!="log_lines"}[5m])) > 1)
+          / on (job, instance) group_left ()
+          clamp_min(sum by (job, instance) (
+            rate(klock_contentions_total[5m]) or rate(klock_blocked_seconds_count[5m])
+          ), 1)
+          > 0.05
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "klock_exporter is losing data on {{ $labels.instance }}"
+          description: >-
+            Losses for the reason {{ $labels.reason }} amount to {{ $value | humanizePercentage }}
+            of the traced waits.
+          runbook: runbooks.md#klockexporterlosingdata
+
+      - alert: KlockExporterNotTracing
+        expr: max by (job, instance) (klock_feature_enabled{feature="tracing"}) == 0
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: "klock_exporter cannot trace {{ $labels.instance }}"
+          description: The kernel or the privileges do not allow it. The start of its log says why.
+          runbook: runbooks.md#klockexporternottracing
