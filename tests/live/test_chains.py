@@ -27,20 +27,21 @@ HOLDS = {
 }
 
 
-def of_victim(exporter, cast, by, **parameters):
-    return seconds_by(exporter, by, source="all", pid=cast["victim"]["pid"], **parameters)
+def of_victim(exporter, cast, by, source="all", **parameters):
+    return seconds_by(exporter, by, source=source, pid=cast["victim"]["pid"], **parameters)
 
 
-def longest_wait(exporter, cast):
-    return slow(exporter, pid=cast["victim"]["pid"])["waits"][0]
+def longest_wait(exporter, cast, **parameters):
+    return slow(exporter, pid=cast["victim"]["pid"], **parameters)["waits"][0]
 
 
 def comms(wait):
     return [link["comm"] for link in wait["chain"]]
 
 
-def charged(change, victim):
-    return change.by("culprit_cgroup", "klock_interference_seconds_total", cgroup=victim.path)
+def charged(change, victim, **labels):
+    return change.by("culprit_cgroup", "klock_interference_seconds_total", cgroup=victim.path,
+                     **labels)
 
 
 def causes_of_the_lock(change):
@@ -95,7 +96,7 @@ def test_a_directory_leads_through_its_holder_and_the_journal_to_the_disk(node, 
                                                                           cgroup):
     exporter, victim, mailer = shared_exporter(), cgroup.child("victim"), cgroup.child("mailer")
     with exporter.measure() as change:
-        truth = play(node, "blocked-directory", victim=victim, mailer=mailer)
+        truth = play(node, "blocked-directory", ms=150, victim=victim, mailer=mailer)
 
     wait = longest_wait(exporter, truth)
     first, second = wait["chain"]
@@ -172,11 +173,14 @@ def test_a_task_that_the_disk_interrupts_is_no_culprit(node, shared_exporter, cg
         exporter.wait_for(lambda scrape: sum(time_lost(scrape, victim).values()) > 1, "reads")
 
     waited = sum(time_lost(change, victim).values())
-    assert share(of_victim(exporter, scene.truth, "cause"), "disk") > 0.9
-    assert charged(change, victim).get(bystander.path, 0) < 0.01 * waited
+    # In a guest the bystander does hold a spinlock for long, when the host takes its CPU away.
+    only = {"source": "blocked"} if node.is_guest else {}
+    assert share(of_victim(exporter, scene.truth, "cause", **only), "disk") > 0.9
+    assert charged(change, victim, **({"via": "disk"} if only else {})).get(
+        bystander.path, 0) < 0.01 * waited
     for by in ("culprit_thread", "owner_thread"):
-        assert of_victim(exporter, scene.truth, by).get("bystander", 0) < 0.01 * waited
-    assert longest_wait(exporter, scene.truth)["culprit"] is None
+        assert of_victim(exporter, scene.truth, by, **only).get("bystander", 0) < 0.01 * waited
+    assert longest_wait(exporter, scene.truth, **only)["culprit"] is None
 
 
 @everywhere

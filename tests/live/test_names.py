@@ -76,11 +76,11 @@ def test_an_incident_puts_its_lock_on_top(node, exporter, cgroup, incident, lock
 
     def enough(change):
         return (change.total(WAITS, lock=lock) >= 3 and change.total(SECONDS, **rivals) > 0.4
-                and explained(change))
+                and explained(change) and next(iter(change.by("lock", SECONDS, **rivals))) == lock)
 
     with node.start_workload(incident, hold=True, **options) as workload:
         workload.read_json()
-        change = watch(exporter, enough, f"waiting for {lock}")
+        change = watch(exporter, enough, f"{lock} to be on top, with its owner")
         workload.result()
 
     assert next(iter(change.by("lock", SECONDS, **rivals))) == lock
