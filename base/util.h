@@ -59,8 +59,10 @@ bool ends_with(const char *text, const char *suffix);
 #define vec_for_each(item, vec)                                                                   \
     for (__typeof__(*(vec)->at) *(item) = (vec)->at; (item) && (item) < (vec)->at + (vec)->count; \
          (item)++)
-#define vec_sort(vec, compare) \
-    ((vec)->count ? qsort((void *)(vec)->at, (vec)->count, sizeof(*(vec)->at), compare) : (void)0)
+#define vec_sort(vec, compare)                                                             \
+    ((vec)->count                                                                          \
+         ? qsort((void *)(vec)->at, (vec)->count, sizeof(__typeof__(*(vec)->at)), compare) \
+         : (void)0)
 /* Removes the items for which `condition` is false, and keeps the order. */
 #define vec_keep(item, vec, condition)        \
     do {                                      \

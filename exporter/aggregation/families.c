@@ -93,7 +93,7 @@ const struct family families[FAMILIES] = {
     [CGROUP_STALL_INFO] = {"klock_cgroup_stall_info", GAUGE,
         "What that oldest wait is for, with its cause and its culprit.",
         .labels = {"cgroup", "via", "cause", "culprit_cgroup", "culprit_namespace", "culprit_pod"}},
-    [DEADLOCKED_TASKS] = {"klock_deadlocked_tasks", GAUGE, "Tasks in a cycle of waits."},
+    [DEADLOCKED_TASKS] = {"klock_deadlocked_tasks", GAUGE, .help = "Tasks in a cycle of waits."},
 
     [CRITICAL_SECONDS] =  {"klock_critical_section_seconds", HISTOGRAM,
         "Sections with interrupts or preemption off for longer than --critical.threshold. "

@@ -262,8 +262,9 @@ typedef VEC(struct listing_entry) listing;
 
 static struct listed_wait describe_entry(struct pursuit *pursuit, const struct listing_entry *entry)
 {
-    return describe(pursuit->in_flight, pursuit->context, &entry->watched->copy.slot,
-                    entry->watched);
+    struct slot slot = entry->watched->copy.slot;
+
+    return describe(pursuit->in_flight, pursuit->context, &slot, entry->watched);
 }
 
 /* Lists the oldest of each sort of wait, and then the newest of all. */

@@ -34,10 +34,10 @@ struct simulation {
 
 static void begin(struct simulation *run, unsigned rate)
 {
-    *run =
-        (struct simulation){.scene = scene_new(),
-                            .total = {1, scene_lock("lock", LOCK_MUTEX), workload_unknown()},
-                            .result.query = {&everything, BY_LOCK | BY_FUNCTION, SORT_TOTAL, 10}};
+    *run = (struct simulation){
+        .scene = scene_new(),
+        .total = {1, scene_lock("lock", LOCK_MUTEX), .workload = workload_unknown()},
+        .result.query = {&everything, BY_LOCK | BY_FUNCTION, SORT_TOTAL, 10}};
     for (int i = 0; i < CALLERS; i++)
         run->parties[i] = scene_party(&run->scene, 1, "waiter", "/", callers[i]);
     budgets_set(run->budgets,
