@@ -17,6 +17,7 @@ from support.guest import Guest  # noqa: E402
 from support.node import Host, Node  # noqa: E402
 from support.paths import ROOT  # noqa: E402
 from support.prometheus import Prometheus  # noqa: E402
+from support.scenes import load_drivers  # noqa: E402
 from support.tools import lacking  # noqa: E402
 
 
@@ -62,7 +63,11 @@ class Rig:
             self.close()
         if name == "host":
             return self.host
-        self.guest = self.guest or Guest(name)
+        if not self.guest:
+            self.guest = Guest(name)
+            # An exporter takes a while to learn the symbols of modules that load after it.
+            if name in kernels.QUICK:
+                load_drivers(self.guest, "fuse", "loop", "crc32c_generic", "ext4")
         return self.guest
 
     def share(self, node: Node, flags: tuple[str, ...]) -> Exporter:

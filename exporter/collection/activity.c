@@ -5,6 +5,8 @@
 #define KEEP_NS (32 * NS_PER_S) /* halved until the entries fit */
 #define PINNED_NS (3 * NS_PER_S)
 #define MOST_ENTRIES 8192
+#define ENTRIES_PER_TASK 8 /* what its own memory is worth, which counts where tasks come and go \
+                            */
 #define MOST_OF_A_TASK 512 /* of each sort */
 #define MOST_PARTS_KEPT 8  /* of one wait */
 
@@ -213,9 +215,12 @@ void activity_prune(struct activity *activity, uint64_t now_ns)
     do {
         /* The pinned tasks go last, and only if they alone are too many. */
         prune(activity, now_ns - MIN(keep_ns, now_ns),
-              keep_ns > NS_PER_S / 4 ? now_ns - MIN(PINNED_NS, now_ns) : UINT64_MAX);
+              keep_ns > NS_PER_S / 4 || activity->entries <= MOST_ENTRIES
+                  ? now_ns - MIN(PINNED_NS, now_ns)
+                  : UINT64_MAX);
         keep_ns /= 2;
-    } while (activity->entries > MOST_ENTRIES && keep_ns);
+    } while (activity->entries + ENTRIES_PER_TASK * activity->tasks.count > MOST_ENTRIES &&
+             keep_ns);
 }
 
 void activity_free(struct activity *activity)

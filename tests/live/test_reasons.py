@@ -4,7 +4,7 @@ import pytest
 
 from support.blocked import TRACED_LOCK, check_a_stall
 from support.exporter import SHIPPED
-from support.scenes import enable_controller, load_drivers
+from support.scenes import OTHER_DRIVERS, enable_controller, load_drivers
 
 OVERLAY = ("mkdir lower upper work merged; "
            "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay merged")
@@ -65,13 +65,14 @@ def test_each_file_system_has_its_reasons(shared_exporter, cgroup, case):
 @pytest.mark.guests("6.1", "6.12", host=False)
 @pytest.mark.parametrize("case", ON_THIS_MACHINE)
 def test_each_file_system_has_its_reasons_in_guests(node, shared_exporter, cgroup, case):
-    load_drivers(node, "overlay")
-    check(shared_exporter(), cgroup.child("victim"), *ON_THIS_MACHINE[case])
+    load_drivers(node, "overlay", "xfs", "btrfs")
+    check(shared_exporter(),  cgroup.child("victim"), *ON_THIS_MACHINE[case])
 
 
 @pytest.mark.guests("6.12", host=False)
-def test_a_slow_file_server_is_network_fs(shared_exporter, cgroup):
-    check(shared_exporter(), cgroup.child("victim"), "nfs", {}, ["network_fs"])
+def test_a_slow_file_server_is_network_fs(node, start_exporter, cgroup):
+    load_drivers(node, *OTHER_DRIVERS["blocked-nfs"])  # first, so that their symbols are known
+    check(start_exporter(),  cgroup.child("victim"), "nfs", {}, ["network_fs"])
 
 
 @pytest.mark.guests("6.12", host=False)
@@ -115,18 +116,16 @@ def test_a_quick_disk_behind_a_limit_is_io_limit(node, shared_exporter, cgroup, 
 
 
 @pytest.mark.guests("6.12", host=False)
-@pytest.mark.parametrize("command, reason, caller", [
-    ("worker", "worker", "klock_test_flush"),
-    ("nap", "other", "klock_test_nap"),
-    ("timeout", "other", "klock_test_time_out"),
-])
-def test_a_drivers_sleep_is_named_by_its_caller(node, shared_exporter, cgroup, command, reason,
-                                                caller):
+def test_a_drivers_sleep_is_named_by_its_caller(node, start_exporter, cgroup):
     with node.module("klock_stalls"):
-        change, truth = check(shared_exporter(), cgroup.child("victim"), "driver",
-                              {"command": command}, [reason])
-    assert change.total("klock_caller_blocked_seconds_total", reason=reason,
-                        caller=caller) >= 0.8 * truth["victim"]["slept"]
+        exporter = start_exporter()
+        for command, reason, caller in [("worker", "worker", "klock_test_flush"),
+                                        ("nap", "other", "klock_test_nap"),
+                                        ("timeout", "other", "klock_test_time_out")]:
+            change, truth = check(exporter, cgroup.child(command), "driver", {"command": command},
+                                  [reason])
+            assert change.total("klock_caller_blocked_seconds_total", reason=reason,
+                                caller=caller) >= 0.8 * truth["victim"]["slept"]
 
 
 def test_without_function_names_the_reason_is_unknown(node, start_exporter, cgroup):

@@ -46,8 +46,9 @@ def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seco
 
 
 @pytest.mark.guests(host=False)
-def test_cpus_and_modules_come_and_go_under_load(node, shared_exporter, cgroup):
+def test_cpus_and_modules_come_and_go_under_load(request, rig, node, shared_exporter, cgroup):
     exporter = shared_exporter()
+    request.addfinalizer(rig.stop_exporter)  # its tables end up full, which is no start for a test
     switch = "/sys/devices/system/cpu/cpu3/online"
     before = exporter.resident_bytes()
     with exporter.measure() as change, ThreadPoolExecutor() as pool, \

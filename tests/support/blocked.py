@@ -58,6 +58,10 @@ def check_a_stall(exporter: Exporter, victim: Cgroup, scene: str, fitting: Colle
 
     lost, clocks = time_lost(change, victim), truth["victim"]
     assert clocks["slept"] > 0.1, truth
+    if exporter.node.is_guest:  # to spin behind an emulated CPU that was set aside is no sleep
+        spun = seconds_by(exporter, "lock", source="locks", type="spinlock,rwlock",
+                          cgroup=victim.path)
+        lost[TRACED_LOCK] = max(0, lost[TRACED_LOCK] - sum(spun.values()))
     # A lock wait goes on until its task has a CPU again. A blocked wait ends at the wake-up.
     most = 1.1 * clocks["slept"] + min(clocks["queued"], lost[TRACED_LOCK])
     assert 0.9 * clocks["slept"] <= sum(lost.values()) <= most, (lost, clocks)

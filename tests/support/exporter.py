@@ -79,6 +79,7 @@ class Exporter:
     def __init__(self, node: Node, *flags: str, wait: bool = True, quick_harvest: bool = True,
                  **options: Any) -> None:
         self.node = node
+        self._baselines: list[Scrape] = []  # of the measurements under way
         self.node_port = free_port()
         defaults = {"--web.listen-address": f"127.0.0.1:{self.node_port}"}
         if quick_harvest:
@@ -113,7 +114,10 @@ class Exporter:
     def scrape(self) -> Scrape:
         response = self.get("/metrics")
         assert response.status == 200, response.text
-        return Scrape(response.text)
+        scrape = Scrape(response.text)
+        for baseline in self._baselines:
+            baseline.forget_missing(scrape)
+        return scrape
 
     def wait_for(self, condition: Any, what: str, timeout: float = 30) -> Scrape:
         """The first scrape that satisfies a condition."""
@@ -133,8 +137,12 @@ class Exporter:
     def measure(self) -> Iterator[Scrape]:
         """Once the block has ended, the value is the difference that it made."""
         before, difference = self.settle(), Scrape()
-        yield difference
-        after = self.settle()
+        self._baselines.append(before)
+        try:
+            yield difference
+            after = self.settle()
+        finally:
+            self._baselines.remove(before)
         after.check_follows(before)
         vars(difference).update(vars(after - before))
 

@@ -108,6 +108,12 @@ class Scrape:
         return sum(seconds for frames, seconds in self.blame(**selection).items()
                    if re.search(pattern, frames))
 
+    def forget_missing(self, later: "Scrape") -> None:
+        """A series that a scraper has seen missing has ended. If it comes back, it is a new one."""
+        for name in self.cumulative:
+            self.series[name] = {labels: value for labels, value in self.series[name].items()
+                                 if labels in later.series.get(name, {})}
+
     def check_follows(self, earlier: "Scrape") -> None:
         """Fails if anything cumulative fell, or a histogram contradicts itself."""
         for name in self.cumulative:
