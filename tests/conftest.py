@@ -154,10 +154,6 @@ def start_prometheus(tmp_path: Any) -> Iterator[Callable[..., Prometheus]]:
 @pytest.fixture
 def cgroup(node: Node) -> Iterator[Cgroup]:
     """An empty cgroup, removed afterwards with all that is in it."""
-    cgroup, root = Cgroup.create(node), f"{node.cgroup_root}/cgroup.subtree_control"
-    controllers = set(node.read(root).split()) if node.is_guest else set()
+    cgroup = Cgroup.create(node)
     yield cgroup
     cgroup.remove()
-    # Each controller that a test left on would add its own lock waits to the tests after it.
-    for controller in set(node.read(root).split()) - controllers if node.is_guest else ():
-        node.write(root, f"-{controller}")

@@ -69,6 +69,10 @@ def test_an_incident_puts_its_lock_on_top(node, exporter, cgroup, incident, lock
                                                           "incident-cgroups") else {}
     # An emulated CPU that the host sets aside holds up every spinner queued behind it, for seconds.
     rivals = {"type": re.compile("mutex|rwsem|semaphore")} if node.is_guest else {}
+    # Once a guest has had a controller on, three workers clear up after each cgroup. All of them
+    # queue for the lock that the listing's victim holds as it waits.
+    if node.is_guest and incident == "incident-listing":
+        rivals["lock"] = lambda name: name != "cgroup_mutex"
 
     def explained(change):
         """Of all the waiting, so that time with no owner counts against it."""

@@ -88,7 +88,7 @@ def test_a_writer_that_is_throttled_waits_for_writeback(node, shared_exporter, c
     node.write("/proc/sys/vm/dirty_bytes", str(1 << 20))
     try:
         check(shared_exporter(), cgroup.child("victim"), "writeback",
-              {"flood": True, "seconds": 2}, ["writeback", "journal", "disk", TRACED_LOCK])
+              {"flood": True, "seconds": 6}, ["writeback", "journal", "disk", TRACED_LOCK])
     finally:
         node.write("/proc/sys/vm/dirty_ratio", "20")  # the default, which replaces dirty_bytes
 

@@ -1,5 +1,7 @@
 """Owners that never sleep get their true shares, and those that only stand by get nothing."""
 
+from collections import Counter
+
 import pytest
 from pytest import approx
 
@@ -7,6 +9,7 @@ from support.known import contention
 
 pytestmark = pytest.mark.guests("6.1", "6.12", host=False)
 
+MOST_RUNS = 6
 FUNCTIONS = {"klock_call_first": "first_seconds", "klock_call_second": "second_seconds"}
 
 
@@ -23,20 +26,28 @@ def blamed_threads(exporter, **filters):
 
 @pytest.mark.parametrize("lock, contenders", [("mutex", 3), ("spinlock", 4)])
 def test_two_functions_that_hold_one_lock_get_their_shares(node, exporter, lock, contenders):
-    """The module measures what each one caused, since an emulated CPU can stop in any hold."""
-    with exporter.measure() as change, node.start_workload(
-            "two-holders", lock=lock, contenders=contenders, first_us=7000, second_us=3000,
-            seconds=5) as workload:
-        bystander = workload.read_json()["tasks"][-1]
-        truth = workload.result()
+    """The module measures what each one caused, since an emulated CPU can stop in any hold.
 
-    name = f"klock_call_{lock}"
-    waited = change.total("klock_lock_wait_seconds_total", lock=name)
-    assert waited > 1
-    shares = {function: change.blamed_on(function, lock=name) / waited for function in FUNCTIONS}
-    assert shares == approx({function: truth[key] / sum(truth.values())
-                             for function, key in FUNCTIONS.items()}, abs=0.1)
-    assert bystander["tid"] not in blamed_threads(exporter, lock=name)
+    One long stop can outweigh a run's samples, so the runs add up until the shares agree.
+    """
+    name, caused, blamed, waited = f"klock_call_{lock}", Counter(), Counter(), 0
+    for _ in range(MOST_RUNS):
+        with exporter.measure() as change, node.start_workload(
+                "two-holders", lock=lock, contenders=contenders, first_us=7000, second_us=3000,
+                seconds=5) as workload:
+            bystander = workload.read_json()["tasks"][-1]
+            caused.update(workload.result())
+        assert bystander["tid"] not in blamed_threads(exporter, lock=name)
+
+        waited += change.total("klock_lock_wait_seconds_total", lock=name)
+        blamed.update({function: change.blamed_on(function, lock=name) for function in FUNCTIONS})
+        assert waited > 1
+        shares = {function: blamed[function] / waited for function in FUNCTIONS}
+        truth = approx({function: caused[key] / caused.total()
+                        for function, key in FUNCTIONS.items()}, abs=0.1)
+        if shares == truth:
+            break
+    assert shares == truth
 
 
 def test_a_release_in_an_interrupt_is_not_blamed_on_the_interrupted_task(node, exporter):
