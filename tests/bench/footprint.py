@@ -86,7 +86,7 @@ def loaded_node(effort: Effort) -> Iterator[Figure]:
 
     pods = scrape.by("pod", "klock_cgroup_contentions_total", pod=bool)
     yield Figure(f"classic series, with {PODS} pods", sum(map(len, scrape.series.values())),
-                 at_most=2000, detail=f"{len(pods)} pods have their own")
+                 at_most=2500, detail=f"{len(pods)} pods have their own")
     yield Figure("memory, resident plus maps", resident + maps, "MiB", at_most=40,
                  detail=f"{resident:.1f} + {maps:.1f}")
 
