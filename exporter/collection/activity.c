@@ -5,7 +5,8 @@
 #define KEEP_NS (32 * NS_PER_S) /* halved until the entries fit */
 #define PINNED_NS (3 * NS_PER_S)
 #define MOST_ENTRIES 8192
-#define ENTRIES_PER_TASK 8 /* what its own memory is worth, which counts where tasks come and go \
+#define ENTRIES_PER_TASK                                                                         \
+    8                      /* what its own memory is worth, which counts where tasks come and go \
                             */
 #define MOST_OF_A_TASK 512 /* of each sort */
 #define MOST_PARTS_KEPT 8  /* of one wait */
