@@ -76,10 +76,11 @@ def is_up(port: int, path: str) -> bool:
 class Exporter:
     """Write flags as --name=value. Other options are those of start_confined."""
 
+    _baselines: tuple[Scrape, ...] = ()  # of the measurements under way
+
     def __init__(self, node: Node, *flags: str, wait: bool = True, quick_harvest: bool = True,
                  **options: Any) -> None:
         self.node = node
-        self._baselines: list[Scrape] = []  # of the measurements under way
         self.node_port = free_port()
         defaults = {"--web.listen-address": f"127.0.0.1:{self.node_port}"}
         if quick_harvest:
@@ -137,12 +138,12 @@ class Exporter:
     def measure(self) -> Iterator[Scrape]:
         """Once the block has ended, the value is the difference that it made."""
         before, difference = self.settle(), Scrape()
-        self._baselines.append(before)
+        self._baselines += (before,)
         try:
             yield difference
             after = self.settle()
         finally:
-            self._baselines.remove(before)
+            self._baselines = self._baselines[:-1]
         after.check_follows(before)
         vars(difference).update(vars(after - before))
 
