@@ -2,11 +2,14 @@
 
 #include "base/util.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <time.h>
 
 #define LONGEST_NS (100.0 * 365 * 86400 * NS_PER_S)
+
+#define LATEST_UNIX_SECONDS 1e10 /* anything later is meant as milliseconds */
 
 static const struct unit {
     const char *name;
@@ -19,6 +22,8 @@ static const struct unit {
     {"m", 60 * NS_PER_S},
     {"h", 3600 * NS_PER_S},
     {"d", 86400 * NS_PER_S},
+    {"w", 7 * 86400 * NS_PER_S},
+    {"y", 365 * 86400 * NS_PER_S},
     {"µs", NS_PER_US},
 };
 
@@ -51,6 +56,57 @@ uint64_t clock_tick_ns(void)
 double clock_unix_seconds(uint64_t monotonic_ns)
 {
     return ns_to_seconds(read_clock(CLOCK_REALTIME) - clock_now_ns() + monotonic_ns);
+}
+
+/* Reads digits with an optional fraction, and moves on past them. */
+static double read_decimal(const char **text)
+{
+    AUTO_FREE char *digits = xasprintf("%.*s", (int)strspn(*text, "0123456789."), *text);
+    char *end;
+    double number = strtod(digits, &end);
+
+    *text += end - digits;
+    return number;
+}
+
+/* A query string turns the plus of a time zone into a space. */
+static int read_rfc3339(const char *text, double *unix_seconds)
+{
+    struct tm time = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &time);
+
+    if (!rest || !*rest || !strchr("Tt ", *rest) || !(rest = strptime(rest + 1, "%H:%M:%S", &time)))
+        return -EINVAL;
+
+    double fraction = *rest == '.' ? read_decimal(&rest) : 0;
+    AUTO_FREE char *zone =
+        xasprintf("%c%s", *rest == ' ' ? '+' : toupper((unsigned char)*rest), rest + !!*rest);
+    int day = time.tm_mday;
+
+    if (!(rest = strptime(zone, "%z", &time)) || *rest)
+        return -EINVAL;
+    fraction -= (double)time.tm_gmtoff;
+    *unix_seconds = (double)timegm(&time) + fraction;
+    return time.tm_mday == day ? 0 : -EINVAL; /* timegm moves the 30th of February on */
+}
+
+int time_parse(const char *text, uint64_t *monotonic_ns)
+{
+    const char *rest = text;
+    double seconds = read_decimal(&rest);
+
+    if (((*rest || rest == text) && read_rfc3339(text, &seconds)) || seconds > LATEST_UNIX_SECONDS)
+        return -EINVAL;
+    *monotonic_ns = (uint64_t)MAX((seconds - clock_unix_seconds(0)) * (double)NS_PER_S, 1);
+    return 0;
+}
+
+double period_overlap(struct period period, struct period range)
+{
+    uint64_t from_ns = MAX(period.from_ns, range.from_ns), to_ns = MIN(period.to_ns, range.to_ns);
+
+    return to_ns > from_ns ? (double)(to_ns - from_ns) / (double)(period.to_ns - period.from_ns)
+                           : 0;
 }
 
 static const struct unit *unit_at(const char *text)

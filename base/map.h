@@ -22,6 +22,12 @@ void *map_find(const struct map *map, const void *key, size_t key_size);
 /* Returns the key's value, after adding it zeroed if it is new. `added` may be NULL. */
 void *map_put(struct map *map, const void *key, size_t key_size, size_t value_size, bool *added)
     __attribute__((returns_nonnull));
+/* For a map of counters: how often this key came before. */
+static inline unsigned map_count_up(struct map *map, const void *key, size_t key_size)
+{
+    return (*(unsigned *)map_put(map, key, key_size, sizeof(unsigned), NULL))++;
+}
+
 void map_remove(struct map *map, void *value);
 /* Frees every entry. The map can be used again. */
 void map_free(struct map *map);

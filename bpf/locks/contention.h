@@ -8,6 +8,7 @@
 #include "bpf/locks/classify.h"
 #include "bpf/locks/running.h"
 #include "bpf/shared/counting.h"
+#include "bpf/shared/objects.h"
 #include "bpf/shared/selection.h"
 
 #define SLEPT_NOTICE_NS 1000000
@@ -94,7 +95,7 @@ static __always_inline void open_slot(void *context, struct cpu_state *cpu, stru
     slot->cpu = bpf_get_smp_processor_id();
     slot->type = type_of(flags);
     slot->mode = mode_of(flags);
-    slot->flags = in_interrupt ? SLOT_INTERRUPT : 0;
+    slot->flags = in_interrupt ? SLOT_INTERRUPT : child_flag();
     slot->instance = 0;
     slot->cgroup = in_interrupt ? CGROUP_INTERRUPT : current_cgroup(task);
     slot->spun_on =
@@ -257,6 +258,7 @@ static __noinline void sample_wait(void *context, struct slot *slot, struct subj
     }
 
     subject->flags |= may_measure(slot, now_ns) ? WAIT_MEASURED : 0;
+    note_purpose(subject, slot, now_ns);
 
     struct record *record = record_start(subject, now_ns, &position);
 

@@ -125,9 +125,10 @@ struct cgroup_totals {
 enum slot_flag {
     SLOT_SLEPT = 1,
     SLOT_INTERRUPT = 2,
-    SLOT_DRAWN = 4,    /* to be sampled if it is brief */
-    SLOT_DAEMON = 8,   /* a kernel thread with a loop of its own, which may wait for work */
-    SLOT_ADOPTED = 16, /* it began before the programs attached, at begin_ns or earlier */
+    SLOT_DRAWN = 4,     /* to be sampled if it is brief */
+    SLOT_DAEMON = 8,    /* a kernel thread with a loop of its own, which may wait for work */
+    SLOT_ADOPTED = 16,  /* it began before the programs attached, at begin_ns or earlier */
+    SLOT_OF_CHILD = 64, /* with settings.mark_children: the task descends from our process */
 };
 
 /* Only the waiter writes its slot. User space frees one whose end was missed. */
@@ -263,6 +264,7 @@ enum record_type {
     RECORD_TICK_SPIN,  /* as RECORD_SPIN, from the kernel's own tick */
     RECORD_WAKER,      /* this task ends the blocked wait of the next record */
     RECORD_SLEEP,      /* a blocked wait ended */
+    RECORD_OBJECT,     /* what the waits with this record's `object` are for */
     RECORD_SECTION,    /* a critical section ended */
     RECORD_SPIN,       /* a tick found spinning that no tracepoint reports */
     RECORD_PAUSE,      /* the whole machine stood still */
@@ -272,6 +274,7 @@ enum wait_flag {
     WAIT_SLEPT = SLOT_SLEPT,
     WAIT_OF_DAEMON = SLOT_DAEMON,
     WAIT_ADOPTED = SLOT_ADOPTED,
+    WAIT_OF_CHILD = SLOT_OF_CHILD,
     WAIT_ABORTED = 2,
     WAIT_HELD_ALREADY = 4, /* a reader woke up to a hold that goes on */
     WAIT_MEASURED = 32,    /* a RECORD_QUEUE_HOLD follows, if the hold causes any waiting */
@@ -304,11 +307,40 @@ struct task_clocks {
 
 #define INTERRUPT_TASK ((struct task_info){.cgroup = CGROUP_INTERRUPT, .state = RUN_INTERRUPT})
 
+/* Objects: see objects.h. */
+
+#define MAX_SYSCALLS 512 /* as a call's number: one of a 32-bit program */
+#define OBJECT_CACHE_SIZE 256
+#define OBJECT_NAME_SIZE 128
+#define OBJECT_NAMES_SIZE 320
+/* An object that is still being waited for is reported again after this long. */
+#define OBJECT_AGAIN_NS (1ULL << 30)
+
+enum object_kind {
+    OBJECT_NONE,
+    OBJECT_FILE,
+    OBJECT_DIRECTORY,
+    OBJECT_DEVICE,
+    OBJECT_FILE_SYSTEM,
+    OBJECT_PROCESS,
+};
+
+struct object_note {
+    __u32 pid;
+    __u8 kind;      /* enum object_kind */
+    __u8 names;     /* how many there are in `text` */
+    __u8 rooted;    /* they reach the root of the file system */
+    __u8 shortened; /* the last of them is only the start of a name */
+    char file_system[16], device[32];
+    char text[OBJECT_NAMES_SIZE]; /* innermost first, each with its NUL; or a process's name */
+};
+
 /* What a record is about. Its type says which members are set. */
 struct subject {
     __u8 type;         /* enum record_type */
     __u8 weight_shift; /* it stands for 2^weight_shift like it */
     __u16 cpu;
+    __u32 object; /* of a wait: the key of an earlier RECORD_OBJECT, or 0 */
     union {
         struct {
             __u64 lock;
@@ -320,7 +352,8 @@ struct subject {
             };
             __u16 class_id;
             __u8 flags, hold_flags;
-            __u8 clue; /* enum sleep_clue */
+            __u8 clue;     /* enum sleep_clue */
+            __u16 syscall; /* the waiter's, plus 1; 0 if it is in none */
         };
         struct {
             __u64 spinlock, held_ns, caused_ns;
@@ -344,8 +377,13 @@ struct record {
         struct task_clocks clocks; /* of any other task. It ends before the other's `state` */
     };
     __u32 depth;
-    __u64 frames[STACK_DEPTH];
+    union {
+        __u64 frames[STACK_DEPTH];
+        struct object_note object;
+    };
 } CACHE_LINE;
+
+_Static_assert(sizeof(struct record) == 512, "the ring's size is stated in the manual");
 
 /* A task whose stack the iterator is to take, on kernels that cannot look a task up. */
 struct stack_request {
@@ -375,7 +413,7 @@ struct settings {
     __u8 shared_shards;   /* CPUs share shards */
     __u8 stores_in_order; /* other CPUs see plain stores in the order that they were made */
     __u8 owners, cgroups;
-    __u8 filtered, children_only;
+    __u8 filtered, children_only, mark_children;
     __u8 unwanted[WAIT_KINDS][LOCK_MODES];
     struct id_filter pids, tids;
 };
@@ -392,6 +430,8 @@ struct control {
     struct busy_mutex CACHE_LINE busy_mutexes[WATCHED_LOCKS];
     __u64 CACHE_LINE measured_locks[WATCHED_LOCKS];
     struct hold_measure measures[WATCHED_LOCKS];
+
+    __u64 CACHE_LINE reported_objects[OBJECT_CACHE_SIZE];
 
     __u64 CACHE_LINE ring_head;
     __u64 CACHE_LINE ring_tail;

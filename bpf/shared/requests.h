@@ -76,6 +76,7 @@ int klock_look(const struct look_request *request)
     if (request->waiter) {
         if (instance)
             note_hold(&waiter.subject, instance);
+        note_purpose(&waiter.subject, &slot, now_ns);
         report_task(&waiter.subject, slot.task, now_ns);
         leave_to_iterator(&waiter);
     }

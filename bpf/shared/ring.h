@@ -16,7 +16,7 @@ static __always_inline struct subject subject_of(const struct slot *slot, enum r
     subject.lock = slot->lock;
     subject.begin_ns = slot->begin_ns;
     subject.class_id = slot->class_id;
-    subject.flags = slot->flags & (SLOT_SLEPT | SLOT_DAEMON | SLOT_ADOPTED);
+    subject.flags = slot->flags & (SLOT_SLEPT | SLOT_DAEMON | SLOT_ADOPTED | SLOT_OF_CHILD);
     return subject;
 }
 

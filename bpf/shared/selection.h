@@ -25,6 +25,16 @@ static __always_inline bool is_our_descendant(struct task_struct *task)
     return false;
 }
 
+__noinline int is_current_our_descendant(void)
+{
+    return is_our_descendant(bpf_get_current_task_btf());
+}
+
+static __always_inline __u8 child_flag(void)
+{
+    return settings.mark_children && is_current_our_descendant() ? SLOT_OF_CHILD : 0;
+}
+
 /* A wait in an interrupt belongs to no process. */
 __noinline int passes_filters(__u64 kind, __u64 mode, __u32 in_interrupt)
 {
@@ -36,7 +46,7 @@ __noinline int passes_filters(__u64 kind, __u64 mode, __u32 in_interrupt)
     if (in_interrupt)
         return !settings.pids.count && !settings.tids.count && !settings.children_only;
     return passes_ids(&settings.pids, task->tgid) && passes_ids(&settings.tids, task->pid) &&
-           (!settings.children_only || is_our_descendant(task));
+           (!settings.children_only || is_current_our_descendant());
 }
 
 static __always_inline bool is_wanted(enum wait_kind kind, enum lock_mode mode, bool in_interrupt)

@@ -136,19 +136,64 @@ struct sb_writers {
     struct percpu_rw_semaphore rw_sem[3];
 };
 
+struct file_system_type {
+    const char *name;
+};
+
 struct super_block {
+    struct file_system_type *s_type;
+    struct dentry *s_root;
+    struct rw_semaphore s_umount;
+    struct mutex s_vfs_rename_mutex;
+    char s_id[32];
     struct sb_writers s_writers;
     unsigned long s_magic;
     struct backing_dev_info *s_bdi;
 };
 
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct address_space {
+    struct inode *host;
+    struct rw_semaphore invalidate_lock, i_mmap_rwsem;
+};
+
 struct inode {
     unsigned short i_mode;
     struct super_block *i_sb;
+    struct rw_semaphore i_rwsem;
+    struct hlist_head i_dentry;
+    struct address_space i_data;
+};
+
+struct qstr {
+    __u64 hash_len;
+    const char *name;
 };
 
 struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
     struct inode *d_inode;
+    struct super_block *d_sb;
+    struct hlist_node d_alias;
+};
+
+struct dentry___with_union {
+    union {
+        struct hlist_node d_alias;
+    } d_u;
+};
+
+struct mm_struct {
+    struct rw_semaphore mmap_lock;
+    struct task_struct *owner;
 };
 
 struct path {
@@ -161,6 +206,8 @@ struct nameidata {
 
 struct file {
     struct inode *f_inode;
+    struct path f_path;
+    struct mutex f_pos_lock;
 };
 
 struct fdtable {
@@ -231,6 +278,7 @@ struct task_struct {
     struct signal_struct *signal;
     struct files_struct *files;
     struct nameidata *nameidata;
+    struct mm_struct *mm;
 };
 
 struct kmem_cache_order_objects {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/shared/counting.h"
-#include "bpf/shared/ring.h"
+#include "bpf/shared/objects.h"
 #include "bpf/shared/selection.h"
 #include "bpf/shared/slots.h"
 #include "bpf/sleeps/clues.h"
@@ -58,6 +58,7 @@ static __noinline void sample_sleep(void *context, struct task_struct *task, str
     subject.clue = find_clue(slot->task, now_ns - slot->begin_ns);
     if (subject.clue == CLUE_NONE)
         subject.freeze_locks = freeze_locks_of(slot->task);
+    note_purpose(&subject, slot, now_ns);
 
     struct record *record = record_start(&subject, now_ns, &position);
 
@@ -112,7 +113,7 @@ static __always_inline void task_sleeps(struct task_struct *task)
     __u64 address = bpf_get_current_task();
 
     if (is_involuntary(address, task->__state) && is_wanted(KIND_BLOCKED, LOCK_WRITE, false))
-        open_sleep(address, current_cgroup(task), bpf_ktime_get_ns(), 0);
+        open_sleep(address, current_cgroup(task), bpf_ktime_get_ns(), child_flag());
 }
 
 /* Whether the task is still in the sleep that the slot is for. */

@@ -15,14 +15,6 @@ struct request_queue {
     void *td;
 };
 
-struct hlist_node {
-    struct hlist_node *next;
-};
-
-struct hlist_head {
-    struct hlist_node *first;
-};
-
 struct blkcg {
     struct hlist_head blkg_list;
 };

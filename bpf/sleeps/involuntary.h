@@ -1,75 +1,10 @@
 /* Tells the sleeps that a task did not ask for from those that it did. */
 #pragma once
 
-#include "bpf/shared/maps.h"
-#include "bpf/sleeps/sleep_abi.h"
-
-#define FILE_TYPE_MASK 0170000
-#define FILE_TYPE_REGULAR 0100000
-#define FILE_TYPE_DIRECTORY 0040000
-#define FILE_TYPE_LINK 0120000
+#include "bpf/shared/syscalls.h"
 
 #define TMPFS_MAGIC 0x01021994
 #define OVERLAY_MAGIC 0x794c7630
-#define X86_32_BIT_CODE 0x23
-#define ARM64_32_BIT_CODE 0x10
-
-const volatile struct sleep_settings sleep_settings;
-
-struct syscall {
-    __s32 number; /* negative in a fault */
-    __u32 first_argument;
-};
-
-/* Takes the address of a task's saved registers. A 32-bit program has other numbers; on x86 the
- * word after the instruction pointer tells one. */
-static __always_inline struct syscall syscall_of(__u64 registers)
-{
-    if (ON_X86)
-        return (struct syscall){
-            (__u16)read_int(registers + bpf_core_field_offset(((struct pt_regs___x86 *)0)->ip) +
-                            sizeof(__u64)) == X86_32_BIT_CODE
-                ? MAX_SYSCALLS
-                : (__s32)PEEK(struct pt_regs___x86, registers, orig_ax),
-            PEEK(struct pt_regs___x86, registers, di)};
-    return (struct syscall){PEEK(struct pt_regs___arm64, registers, pstate) & ARM64_32_BIT_CODE
-                                ? MAX_SYSCALLS
-                                : PEEK(struct pt_regs___arm64, registers, syscallno),
-                            PEEK(struct pt_regs___arm64, registers, orig_x0)};
-}
-
-__u64 registers_offset; /* they lie equally far into every task's stack */
-
-/* Most verifiers allow no sums with a typed pointer, so its value is read back as a number. */
-static __always_inline __u64 registers_of(__u64 task)
-{
-    if (unlikely(!registers_offset)) {
-        struct task_struct *current = bpf_get_current_task_btf();
-        volatile __u64 registers = bpf_task_pt_regs(current);
-
-        registers_offset = read_word((__u64)&registers) - (__u64)BPF_CORE_READ(current, stack);
-    }
-    return (__u64)PEEK(struct task_struct, task, stack) + registers_offset;
-}
-
-static __always_inline enum syscall_class class_of(struct syscall call)
-{
-    __u64 number = (__u32)call.number;
-
-    barrier_var(number);
-    return number < MAX_SYSCALLS ? sleep_settings.syscalls[number] : SYSCALL_IDLES;
-}
-
-/* The address of a task's open struct file, or 0. */
-static __always_inline __u64 file_of(__u64 task, __u32 descriptor)
-{
-    __u64 files = (__u64)PEEK(struct task_struct, task, files);
-    __u64 table = (__u64)PEEK(struct files_struct, files, fdt);
-
-    return descriptor < PEEK(struct fdtable, table, max_fds)
-               ? read_word((__u64)PEEK(struct fdtable, table, fd) + descriptor * sizeof(void *))
-               : 0;
-}
 
 static __always_inline bool is_special(__u64 inode)
 {

@@ -4,7 +4,6 @@
 #include "bpf/shared/abi.h"
 
 #define LONG_SLEEP_NS 1000000
-#define MAX_SYSCALLS 512
 
 /* What an interruptible sleep in a system call means. */
 enum syscall_class {

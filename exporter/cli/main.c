@@ -10,6 +10,7 @@ static const char usage[] =
     "Shows Linux kernel lock contention to Prometheus.\n\n"
     "Usage:\n"
     "  klock_exporter [FLAGS]                      serve metrics\n"
+    "  klock_exporter why [FLAGS] [-- COMMAND]     trace, then say who stalled and why\n"
     "  klock_exporter check [FLAGS]                say what this kernel and these privileges "
     "allow\n"
     "  klock_exporter report [FLAGS] [-- COMMAND]  trace, then print a table; see report --help\n"
@@ -39,10 +40,10 @@ static int parse_and_run(int argc, char **argv, bool checking)
     } else if (result == argc) {
         result = run(&config, checking);
     } else if (result > 0) {
-        result = fail(
-            -EINVAL,
-            "unexpected argument \"%s\"; the commands are check and report, and they come first",
-            argv[result]);
+        result = fail(-EINVAL,
+                      "unexpected argument \"%s\"; the commands are why, check and report, and "
+                      "they come first",
+                      argv[result]);
     }
     flags_free(sets, ARRAY_SIZE(sets));
     return result;
@@ -54,7 +55,7 @@ int main(int argc, char **argv)
 
     if (strcmp(command, "--version") == 0)
         return puts("klock_exporter " KLOCK_VERSION) < 0;
-    if (strcmp(command, "report") == 0)
+    if (strcmp(command, "report") == 0 || strcmp(command, "why") == 0)
         return report_main(argc - 1, argv + 1);
 
     bool checking = strcmp(command, "check") == 0;

@@ -60,6 +60,7 @@ struct wait wait_copy(const struct wait *wait)
     copy.shares = xmemdup(wait->shares, wait->share_count * sizeof(struct share));
     copy.parts = xmemdup(wait->parts, wait->part_count * sizeof(struct part));
     party_retain(&wait->waiter);
+    ref_get(wait->object);
     for (unsigned i = 0; i < wait->part_count; i++)
         ref_get(wait->parts[i].chain);
     for (unsigned i = 0; i < wait->share_count; i++)
@@ -123,6 +124,7 @@ struct resource_counts *batch_counts(struct batch *batch, const struct resource 
 void wait_release(const struct wait *wait)
 {
     party_release(&wait->waiter);
+    ref_put(wait->object);
     for (unsigned i = 0; i < wait->share_count; i++)
         party_release(&wait->shares[i].owner);
     for (unsigned i = 0; i < wait->part_count; i++)
@@ -141,6 +143,10 @@ void batch_clear(struct batch *batch)
         wait_release(wait);
     vec_for_each(wait, &batch->stalls)
         wait_release(wait);
+    vec_for_each(wait, &batch->ongoing)
+        wait_release(wait);
+    batch->ongoing.count = 0;
+    string_list_free(&batch->warnings);
     vec_for_each(hold, &batch->holds)
         ref_put(hold->stack);
     vec_for_each(section, &batch->sections)
@@ -162,6 +168,7 @@ void batch_free(struct batch *batch)
     vec_free(&batch->queues);
     vec_free(&batch->in_flight);
     vec_free(&batch->stalls);
+    vec_free(&batch->ongoing);
     vec_free(&batch->sections);
     vec_free(&batch->spins);
 }

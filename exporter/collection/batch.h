@@ -7,6 +7,8 @@
 #include "base/clock.h"
 #include "base/util.h"
 #include "bpf/sleeps/sleep_abi.h"
+#include "exporter/collection/object.h"
+#include "exporter/config/flags.h"
 #include "exporter/naming/naming.h"
 #include "exporter/workloads/workloads.h"
 #include "metrics/histogram.h"
@@ -101,7 +103,8 @@ struct chain {
     struct party task;
     struct resource waited_for; /* with no name if it did not wait */
     const struct chain *next;
-    uint64_t id; /* equal for the same tasks and resources */
+    uint64_t id;    /* equal for the same tasks and resources */
+    uint64_t shape; /* equal for the same resources, and tasks of the same names and cgroups */
     unsigned depth;
 };
 
@@ -127,6 +130,10 @@ bool chain_has(const struct chain *chain, uint32_t tid);
  */
 const struct party *part_culprit(const struct part *part);
 
+/* In place of a system call's name. */
+#define PAGE_FAULT "page_fault"
+#define NO_SYSCALL "none"
+
 enum wait_origin {
     ORIGIN_SAMPLED,
     /* The others are made by the estimator, for sums, and are never listed. */
@@ -151,9 +158,12 @@ struct wait {
     uint64_t count, total_ns; /* what it stands for; set by the estimator */
     enum wait_origin origin;
     bool aborted, slept;
-    bool adopted; /* it began before the exporter did, so it is at least this long */
-    bool parked;  /* it is no stall, and the estimator leaves it out */
+    bool adopted;  /* it began before the exporter did, so it is at least this long */
+    bool parked;   /* it is no stall, and the estimator leaves it out */
+    bool of_child; /* see mark_children in struct config */
     struct party waiter;
+    const char *syscall;         /* a name that compares as a pointer, or NULL if unknown */
+    const struct object *object; /* or NULL; see wait_object */
     /* They add up to wait_ns, so there is at least one; time with no known owner is a share too.
      * In flight there is exactly one: the present owner. */
     const struct share *shares;
@@ -168,6 +178,14 @@ typedef VEC(struct wait) wait_vec;
 /* A wait with no parts has one here, with the cause unknown. */
 struct part wait_part(const struct wait *wait, unsigned index);
 #define wait_part_count(wait) MAX((wait)->part_count, 1U)
+
+/* What the wait was for. A task may well be using a file while it waits for something else. */
+const struct object *wait_object(const struct wait *wait);
+
+static inline struct period wait_period(const struct wait *wait)
+{
+    return (struct period){wait->end_ns - MIN(wait->wait_ns, wait->end_ns), wait->end_ns};
+}
 
 /* For waits and queues. */
 #define for_each_of_source(item, vec, source) \
@@ -238,10 +256,12 @@ struct batch {
     VEC(struct resource_queue) queues;
     wait_vec in_flight;  /* oldest first: those over 10 ms old, a few for each instance */
     wait_vec stalls;     /* oldest first: each workload's oldest, if over a second */
+    wait_vec ongoing;    /* for sums: they stand for all waits in flight over 10 ms old */
     unsigned deadlocked; /* tasks in a cycle of waits */
     VEC(struct critical_section) sections;      /* over the threshold */
     uint64_t longest_section_ns[SECTION_KINDS]; /* over it or not */
     VEC(struct spin) spins;
+    string_list warnings; /* about the collector's own filter, if it has matched nothing so far */
 };
 
 /* Empties it for the next period, keeping the lists' memory for reuse. */

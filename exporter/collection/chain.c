@@ -2,6 +2,8 @@
 #include "base/map.h"
 #include "exporter/collection/batch.h"
 
+#include <string.h>
+
 const char *cause_name(enum cause cause)
 {
     static const char *const names[CAUSES] = {
@@ -44,6 +46,9 @@ const struct chain *chain_prepend(const struct party *task, const struct resourc
                             .id = hash_bytes(HASH_SEED, words, sizeof(words)),
                             .depth = next ? next->depth + 1 : 1};
     party_retain(task);
+    words[0] = hash_bytes(HASH_SEED, task->comm, strlen(task->comm));
+    words[2] = next ? next->shape : 0;
+    chain->shape = hash_bytes((uintptr_t)task->workload, words, sizeof(words));
     return chain;
 }
 

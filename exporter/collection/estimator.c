@@ -224,13 +224,14 @@ static void count_sample(struct batch *batch, const struct wait *wait)
  * locks. */
 static void apply_filter(const struct filter *filter, struct batch *batch)
 {
-    bool sampled = filter->stacks.count || filter->cgroups.count;
+    bool by_sample = filter->stacks.count || filter->comms.count || filter->instances.count;
+    bool sampled = by_sample || filter_picks_workloads(filter);
     bool has_cgroups = batch->cgroups.count || !batch->locks.count;
 
     batch->exact = (struct exactness){!sampled, has_cgroups && !sampled && !filter->locks.count};
     vec_keep(counts, &batch->locks, !sampled && filter_passes_resource(filter, &counts->resource));
 
-    bool cgroups_filtered = filter->stacks.count || filter->locks.count;
+    bool cgroups_filtered = by_sample || filter->locks.count;
 
     vec_keep(counts, &batch->cgroups,
              (!cgroups_filtered && filter_passes_workload(filter, counts->workload)) ||

@@ -51,6 +51,19 @@ enum reason resource_reason(const struct resource *resource)
     return reason;
 }
 
+const struct object *wait_object(const struct wait *wait)
+{
+    static const bool about_files[REASONS] = {
+        [REASON_DISK] = true,       [REASON_IO_LIMIT] = true,  [REASON_WRITEBACK] = true,
+        [REASON_JOURNAL] = true,    [REASON_PAGE_LOCK] = true, [REASON_FUSE] = true,
+        [REASON_NETWORK_FS] = true, [REASON_FILE_LOCK] = true};
+
+    return wait->object && (wait->resource.type != KIND_BLOCKED ||
+                            about_files[resource_reason(&wait->resource)])
+               ? wait->object
+               : NULL;
+}
+
 /* Drivers keep their threads on semaphores and completions until there is work. */
 bool is_parked(const struct wait *wait, bool daemon)
 {

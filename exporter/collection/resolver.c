@@ -2,12 +2,14 @@
 
 #include "base/text.h"
 #include "exporter/collection/cgroup_paths.h"
-
 #include "exporter/collection/opaque_ids.h"
+#include "exporter/naming/syscall_names.h"
 
 #include <string.h>
 
 _Static_assert(KERNEL_READ_MAX <= READ_SIZE, "the tracer can serve every read");
+
+#define ENTRY_FRAMES 5
 
 struct class_name {
     struct class_key key;
@@ -21,6 +23,7 @@ struct resolver {
     struct naming *naming;
     struct workloads *workloads;
     struct cgroup_paths paths;
+    struct object_table objects;
     struct class_name *names;
     struct map resolved; /* in this harvest: cgroup index to workload */
     uint64_t harvest, classes_added;
@@ -79,6 +82,7 @@ void resolver_free(struct resolver *resolver)
         return;
     forget_workloads(resolver);
     cgroup_paths_free(&resolver->paths);
+    object_table_expire(&resolver->objects, UINT64_MAX);
     workloads_free(resolver->workloads);
     naming_free(resolver->naming);
     free(resolver->names);
@@ -128,6 +132,7 @@ void resolver_refresh(struct resolver *resolver, uint64_t now_ns)
     resolver->harvest++;
     forget_workloads(resolver);
     naming_refresh(resolver->naming);
+    object_table_expire(&resolver->objects, now_ns);
     workloads_refresh(resolver->workloads, now_ns);
     cgroup_paths_update(&resolver->paths, resolver->tracer);
     resolver_poll(resolver);
@@ -191,6 +196,34 @@ struct party resolver_sampled_party(struct resolver *resolver, const struct reco
     return party;
 }
 
+void resolver_take(struct resolver *resolver, const struct record *record)
+{
+    if (record->subject.type == RECORD_OBJECT)
+        object_table_add(&resolver->objects, record->subject.object, &record->object,
+                         record->time_ns);
+}
+
+static const char *entry_by(const struct subject *subject, const struct stack *stack)
+{
+    if (subject->syscall)
+        return subject->syscall <= MAX_SYSCALLS ? syscall_name(subject->syscall - 1) : NULL;
+    /* Each architecture has its own names for the way in, and all have one of these near it. */
+    for (unsigned i = stack ? stack->depth : 0; i > 0 && i + ENTRY_FRAMES > stack->depth; i--)
+        if (strstr(stack->frames[i - 1], "page_fault") || strstr(stack->frames[i - 1], "mem_abort"))
+            return PAGE_FAULT;
+    return NO_SYSCALL;
+}
+
+void resolver_waiter(struct resolver *resolver, const struct record *record, enum stack_cut cut,
+                     struct wait *wait)
+{
+    const struct subject *subject = &record->subject;
+
+    wait->waiter = resolver_sampled_party(resolver, record, cut);
+    wait->syscall = entry_by(subject, wait->waiter.stack);
+    wait->object = ref_get(object_table_find(&resolver->objects, subject->object));
+}
+
 struct wait resolver_wait(struct resolver *resolver, const struct subject *subject, uint64_t end_ns)
 {
     uint64_t wait_ns = end_ns > subject->begin_ns ? end_ns - subject->begin_ns : 1;
@@ -214,5 +247,6 @@ struct wait resolver_wait(struct resolver *resolver, const struct subject *subje
         .aborted = subject->flags & WAIT_ABORTED,
         .slept = subject->flags & WAIT_SLEPT,
         .adopted = subject->flags & WAIT_ADOPTED,
+        .of_child = subject->flags & WAIT_OF_CHILD,
     };
 }

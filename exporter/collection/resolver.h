@@ -25,6 +25,12 @@ struct party resolver_party(struct resolver *resolver, const struct task_info *i
 struct party resolver_sampled_party(struct resolver *resolver, const struct record *record,
                                     enum stack_cut cut);
 
+/* Is given every record, before any source is. */
+void resolver_take(struct resolver *resolver, const struct record *record);
+/* Sets a wait's waiter, system call and object from its record, with new references. */
+void resolver_waiter(struct resolver *resolver, const struct record *record, enum stack_cut cut,
+                     struct wait *wait);
+
 /* A wait with its ids and times set, and nothing else. */
 struct wait resolver_wait(struct resolver *resolver, const struct subject *subject,
                           uint64_t end_ns);

@@ -53,8 +53,10 @@ struct config {
 
     struct filter_settings {
         string_list type, lock, reason, stack, cgroup, cpu, pid, tid, cause, culprit_cgroup;
+        string_list comm, namespace, pod, instance, owner_comm, owner_cgroup;
     } filter;
     bool follow_children; /* trace only this process's descendants */
+    bool mark_children;   /* trace all, and tell the waits of those from the rest */
 
     struct {
         bool lock, blocked, owner, caller, cgroup, critical, spin;

@@ -1,5 +1,6 @@
 #include "exporter/config/flags.h"
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
 
@@ -25,13 +26,23 @@ struct target {
 void string_list_split(string_list *list, const char *text)
 {
     while (*(text += strspn(text, ", \t"))) {
-        size_t length = strcspn(text, ","), kept = length;
+        struct buffer item = {0};
 
-        while (isblank((unsigned char)text[kept - 1]))
-            kept--;
-        *vec_push(list) = xasprintf("%.*s", (int)kept, text);
-        text += length;
+        for (; *text && *text != ','; text++)
+            buffer_putc(&item, *(text += starts_with(text, "\\,")));
+        while (isblank((unsigned char)item.data[item.length - 1]))
+            item.data[--item.length] = '\0';
+        *vec_push(list) = item.data;
     }
+}
+
+char *string_list_escape(const char *item)
+{
+    struct buffer text = {0};
+
+    for (buffer_puts(&text, ""); *item; item++)
+        buffer_printf(&text, "%s%c", *item == ',' ? "\\" : "", *item);
+    return text.data;
 }
 
 void string_list_free(string_list *list)

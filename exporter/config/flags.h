@@ -42,6 +42,9 @@ void flags_help(const struct flag_set *sets, size_t set_count, FILE *out);
 /* Frees the lists. */
 void flags_free(const struct flag_set *sets, size_t set_count);
 
-/* Appends the items of a comma-separated list, without blanks around them or empty ones. */
+/* Appends the items of a comma-separated list, without blanks around them or empty ones.
+ * A comma that is part of an item has a backslash before it. */
 void string_list_split(string_list *list, const char *text);
+/* An item as such a list has it. The caller frees it. */
+char *string_list_escape(const char *item);
 void string_list_free(string_list *list);

@@ -71,6 +71,7 @@ static const struct route routes[] = {
     {"/-/healthy", ACCESS_PROBE, .plain = healthy},
     {"/-/ready", ACCESS_PROBE, .plain = ready},
     {"/", ACCESS_INSPECT, inspect_page, landing_page},
+    {"/api/v1/why", ACCESS_INSPECT, .inspect = inspect_why},
     {"/api/v1/contention", ACCESS_INSPECT, .inspect = inspect_contention},
     {"/api/v1/slow", ACCESS_INSPECT, .inspect = inspect_slow},
     {"/debug/pprof/mutex", ACCESS_PROFILE, .inspect = inspect_owner_profile},

@@ -3,6 +3,8 @@
 #include "exporter/inspect/parameters.h"
 #include "exporter/inspect/section_views.h"
 
+#include "exporter/query/wording.h"
+
 #include <inttypes.h>
 
 static void answer(struct inspect_response *response, unsigned status, json_t *body)
@@ -33,6 +35,29 @@ void inspect_contention(const struct inspect_request *request, struct inspect_re
 
     result_warnings(&result, &warnings);
     answer(response, 200, json_of_result(&result, &warnings));
+}
+
+void inspect_why(const struct inspect_request *request, struct inspect_response *response)
+{
+    AUTO_PARAMETERS struct parameters parameters;
+    AUTO_FREE char *problem = parameters_read(&parameters, request, ROUTE_WHY);
+
+    if (problem) {
+        refuse(response, 400, problem);
+        return;
+    }
+
+    AUTO_ANSWER struct answer why;
+
+    answer_from_history(&why, &parameters.query, request->snapshot->history, parameters.window_ns,
+                        &request->snapshot->status);
+    if (!parameters.as_text) {
+        answer(response, 200, json_of_answer(&why));
+        return;
+    }
+    wording_print(&response->body, &why, false);
+    vec_for_each(warning, &why.warnings)
+        buffer_printf(&response->body, "Note: %s.\n", *warning);
 }
 
 static json_t *select_waits(const struct wait_list *list, const struct parameters *parameters,
@@ -90,11 +115,14 @@ void inspect_slow(const struct inspect_request *request, struct inspect_response
         json_decref(in_flight);
         return;
     }
-    if (parameters.filter.locks.count) {
+    if (filter_is_narrow(&parameters.filter) || parameters.query.range.to_ns ||
+        view->warnings.count) {
+        parameters.query.ongoing = true;
+
         AUTO_RESULT struct result result =
             query_history(&parameters.query, view, parameters.window_ns);
 
-        result_warnings(&result, &warnings);
+        result_warn_of_request(&result, &warnings);
     }
     answer(response, 200,
            json_pack("{so so so so so}", "warnings", json_of_texts(&warnings), "queues",

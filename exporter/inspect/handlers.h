@@ -3,5 +3,5 @@
 
 #include "exporter/inspect/inspect.h"
 
-inspect_handler inspect_page, inspect_contention, inspect_slow;
+inspect_handler inspect_page, inspect_why, inspect_contention, inspect_slow;
 inspect_handler inspect_owner_profile, inspect_waiter_profile;

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "exporter/query/describe.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 json_t *json_of_text(const char *text)
@@ -25,7 +24,7 @@ json_t *json_of_texts(const string_list *texts)
 
 static json_t *json_of_id(uint64_t id)
 {
-    return json_sprintf("%016" PRIx64, id);
+    return json_string(id_format(id).text);
 }
 
 json_t *json_of_time(uint64_t monotonic_ns)
@@ -114,9 +113,15 @@ json_t *json_of_resource(const struct resource *resource)
     return object;
 }
 
-static json_t *json_of_part(const struct part *part)
+static void set_purpose(json_t *json, const struct object *object, const char *syscall)
 {
-    const struct party *culprit = part_culprit(part);
+    json_object_update_new(json, json_pack("{so ss?}", "object",
+                                           object ? json_of_text(object->text) : json_null(),
+                                           "syscall", syscall));
+}
+
+static json_t *json_of_part(const struct part *part, const struct party *culprit)
+{
     json_t *chain = json_array();
 
     for (const struct chain *link = part->chain; link; link = link->next) {
@@ -150,7 +155,8 @@ json_t *json_of_wait(const struct wait *wait)
                           (int)wait->cpu, "slept", wait->slept, "aborted", wait->aborted, "waiter",
                           json_of_party(&wait->waiter, false), "owner",
                           json_of_share(&wait->shares[0]), "other_owners", others));
-    json_object_update_new(object, json_of_part(&part));
+    json_object_update_new(object, json_of_part(&part, part_culprit(&part)));
+    set_purpose(object, wait_object(wait), wait->syscall);
     return object;
 }
 
@@ -169,6 +175,10 @@ static json_t *json_of_row(const struct row *row, unsigned keys)
     set_resource(object, &row->resource, row->source, row->reason);
     if (keys & BY_CAUSE)
         set_text(object, "cause", cause_name(row->cause));
+    if (keys & BY_OBJECT)
+        set_text(object, "object", row_name(row, BY_OBJECT));
+    if (keys & BY_SYSCALL)
+        set_text(object, "syscall", row_name(row, BY_SYSCALL));
     if (keys & BY_INSTANCE)
         json_object_set_new(object, "instance", json_of_id(row->instance));
     if (keys & BY_THREAD)
@@ -193,6 +203,43 @@ json_t *json_of_result(const struct result *result, const string_list *warnings)
                      "estimated", result->estimated, "warnings", json_of_texts(warnings), "count",
                      (json_int_t)result->count, "total_seconds", ns_to_seconds(result->total_ns),
                      "row_count", (json_int_t)result->row_count, "rows", rows);
+}
+
+static json_t *json_of_finding(const struct finding *finding)
+{
+    const struct row *story = finding->story.row;
+    struct part part = {.chain = story->chain, .ns = finding->story.ns, .cause = story->cause};
+    json_t *object = json_pack(
+        "{ss sf sf sb sI sb sb so so so}", "text", finding->text, "seconds",
+        ns_to_seconds(finding->ns), "error_seconds", ns_to_seconds(finding->error_ns), "estimated",
+        finding->estimated, "count", (json_int_t)finding->count, "ongoing", finding->ongoing,
+        "began_before_start", finding->adopted, "start_time", json_of_time(finding->period.from_ns),
+        "end_time", json_of_time(finding->period.to_ns), "waiter",
+        json_of_party(&story->party, false));
+
+    json_object_update_new(object, json_of_resource(&story->resource));
+    set_purpose(object, finding->object.row ? finding->object.row->object : NULL,
+                finding->syscall.row ? finding->syscall.row->syscall : NULL);
+    json_object_update_new(object,
+                           json_of_part(&part, story->culprit.workload ? &story->culprit : NULL));
+    set_seconds(object, "unknown_seconds", finding->cause_ns[CAUSE_UNKNOWN]);
+    if (finding->advice)
+        set_text(object, "advice", finding->advice);
+    return object;
+}
+
+json_t *json_of_answer(const struct answer *answer)
+{
+    const struct result *result = &answer->result;
+    json_t *findings = json_array();
+
+    vec_for_each(finding, &answer->findings)
+        json_array_append_new(findings, json_of_finding(finding));
+    return json_pack("{so so ss so sf sI}", "findings", findings, "warnings",
+                     json_of_texts(&answer->warnings), "watched", answer->watched, "start_time",
+                     json_of_time(result->start_ns), "window_seconds",
+                     ns_to_seconds(result->end_ns - result->start_ns), "finding_count",
+                     (json_int_t)answer->finding_count);
 }
 
 static int append(const char *bytes, size_t size, void *out)

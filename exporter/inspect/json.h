@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "exporter/query/query.h"
+#include "exporter/query/why.h"
 
 #include <jansson.h>
 
@@ -16,6 +16,8 @@ json_t *json_of_party(const struct party *party, bool owner);
 json_t *json_of_resource(const struct resource *resource);
 json_t *json_of_wait(const struct wait *wait);
 json_t *json_of_result(const struct result *result, const string_list *warnings);
+
+json_t *json_of_answer(const struct answer *answer);
 
 /* Appends a value and a newline, and drops the reference. */
 void json_write(struct buffer *out, json_t *value);

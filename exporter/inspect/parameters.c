@@ -56,6 +56,24 @@ static const char *read_window(struct parameters *parameters, const char *value)
                : NULL;
 }
 
+#define A_TIME "a time in RFC 3339, such as 2026-03-01T03:12:00Z, or in Unix seconds"
+
+static const char *read_start(struct parameters *parameters, const char *value)
+{
+    return *value && time_parse(value, &parameters->query.range.from_ns) ? A_TIME : NULL;
+}
+
+static const char *read_end(struct parameters *parameters, const char *value)
+{
+    return *value && time_parse(value, &parameters->query.range.to_ns) ? A_TIME : NULL;
+}
+
+static const char *read_why_format(struct parameters *parameters, const char *value)
+{
+    parameters->as_text = strcmp(value, "text") == 0;
+    return parameters->as_text || strcmp(value, "json") == 0 ? NULL : "json or text";
+}
+
 static const char *read_id(struct parameters *parameters, const char *value)
 {
     parameters->id = strtoull(value, NULL, 16);
@@ -80,7 +98,7 @@ static const char *read_format(struct parameters *parameters, const char *value)
     return parameters->folded || strcmp(value, "pprof") == 0 ? NULL : "pprof or folded";
 }
 
-#define SAMPLE_ROUTES (ROUTE_PAGE | ROUTE_CONTENTION | ROUTE_SLOW)
+#define SAMPLE_ROUTES (ROUTE_PAGE | ROUTE_WHY | ROUTE_CONTENTION | ROUTE_SLOW)
 #define LIST(member) .list_at = offsetof(struct filter_settings, member)
 
 static const struct known {
@@ -94,8 +112,14 @@ static const struct known {
     {"lock", SAMPLE_ROUTES | ROUTE_PROFILE, LIST(lock)},
     {"source", SAMPLE_ROUTES | ROUTE_WAITER_PROFILE, .read = read_source},
     {"reason", SAMPLE_ROUTES | ROUTE_WAITER_PROFILE, LIST(reason)},
-    {"cause", ROUTE_CONTENTION | ROUTE_SLOW, LIST(cause)},
-    {"culprit_cgroup", ROUTE_CONTENTION | ROUTE_SLOW, LIST(culprit_cgroup)},
+    {"cause", SAMPLE_ROUTES, LIST(cause)},
+    {"culprit_cgroup", SAMPLE_ROUTES, LIST(culprit_cgroup)},
+    {"owner_cgroup", SAMPLE_ROUTES, LIST(owner_cgroup)},
+    {"owner_comm", SAMPLE_ROUTES, LIST(owner_comm)},
+    {"instance", SAMPLE_ROUTES, LIST(instance)},
+    {"comm", SAMPLE_ROUTES, LIST(comm)},
+    {"namespace", SAMPLE_ROUTES, LIST(namespace)},
+    {"pod", SAMPLE_ROUTES, LIST(pod)},
     {"stack", SAMPLE_ROUTES, LIST(stack)},
     {"cgroup", SAMPLE_ROUTES, LIST(cgroup)},
     {"pid", SAMPLE_ROUTES, LIST(pid)},
@@ -104,7 +128,10 @@ static const struct known {
     {"sort", ROUTE_PAGE | ROUTE_CONTENTION, .read = read_sort},
     {"limit", SAMPLE_ROUTES, .read = read_limit},
     {"window", SAMPLE_ROUTES, .read = read_window},
-    {"id", ROUTE_SLOW, .read = read_id},
+    {"start", SAMPLE_ROUTES, .read = read_start},
+    {"end", SAMPLE_ROUTES, .read = read_end},
+    {"id", ROUTE_PAGE | ROUTE_SLOW, .read = read_id},
+    {"format", ROUTE_WHY, .read = read_why_format},
     {"refresh", ROUTE_PAGE, .read = read_refresh},
     {"seconds", ROUTE_PROFILE, .read = read_seconds},
     {"format", ROUTE_PROFILE, .read = read_format},
@@ -153,15 +180,31 @@ static char *read_one(struct parameters *parameters, const struct known *paramet
                   : NULL;
 }
 
+/* With only an end, a range is as long as the usual window. With only a start, it goes on. */
+static char *settle_times(struct parameters *parameters, enum route route)
+{
+    struct period *range = &parameters->query.range;
+    uint64_t usual_ns = route == ROUTE_SLOW || parameters->id ? HISTORY_NS : 300 * NS_PER_S;
+
+    if ((range->from_ns || range->to_ns) && parameters->window_ns)
+        return xstrdup("window: give either that, or start and end");
+    if (range->to_ns && range->from_ns >= range->to_ns && range->from_ns > 1)
+        return xstrdup("end: give a time after the start");
+    parameters->window_ns = parameters->window_ns ?: usual_ns;
+    if (range->to_ns && !range->from_ns)
+        range->from_ns = range->to_ns - MIN(usual_ns, range->to_ns - 1);
+    if (range->from_ns && !range->to_ns)
+        range->to_ns = UINT64_MAX;
+    return NULL;
+}
+
 char *parameters_read(struct parameters *parameters, const struct inspect_request *request,
                       enum route route)
 {
     bool seen[ARRAY_SIZE(known)] = {0};
     size_t bytes = 0;
 
-    *parameters = (struct parameters){
-        .query = {&parameters->filter, BY_LOCK, SORT_TOTAL, route == ROUTE_PAGE ? 10 : 100},
-        .window_ns = route == ROUTE_SLOW ? HISTORY_NS : 300 * NS_PER_S};
+    *parameters = (struct parameters){.query = {&parameters->filter, BY_LOCK, SORT_TOTAL, .limit = route & (ROUTE_PAGE | ROUTE_WHY) ? 10 : 100}};
     for (size_t i = 0; i < request->parameter_count; i++) {
         const struct inspect_parameter *given = &request->parameters[i];
         size_t at = 0;
@@ -184,9 +227,10 @@ char *parameters_read(struct parameters *parameters, const struct inspect_reques
         seen[at] = true;
     }
 
-    char *problem = filter_build(&parameters->filter, &parameters->settings);
+    char *problem =
+        settle_times(parameters, route) ?: filter_build(&parameters->filter, &parameters->settings);
     /* An id or a reason says by itself which waits are meant. */
-    bool all = route == ROUTE_PAGE || parameters->id || parameters->filter.by_reason;
+    bool all = route & (ROUTE_PAGE | ROUTE_WHY) || parameters->id || parameters->filter.by_reason;
 
     filter_set_source(&parameters->filter, parameters->source ?: all ? "all" : "locks");
     if (!problem && parameters->query.keys & OF_OWNER && filter_picks_parts(&parameters->filter))
@@ -203,12 +247,24 @@ void parameters_free(struct parameters *parameters)
             string_list_free(list_of(parameters, &known[i]));
 }
 
+bool parameters_cover(const struct parameters *parameters, struct period period, uint64_t now_ns)
+{
+    struct period range = parameters->query.range;
+
+    return range.to_ns ? period_overlap(period, range) > 0
+                       : period.to_ns + parameters->window_ns >= now_ns;
+}
+
 bool parameters_select(const struct parameters *parameters, const struct wait *wait,
                        uint64_t now_ns)
 {
     struct part part = wait_part(wait, 0);
 
-    return wait->end_ns + parameters->window_ns >= now_ns &&
+    bool has_owner = false;
+
+    for (unsigned i = 0; i < wait->share_count; i++)
+        has_owner |= filter_passes_owner(&parameters->filter, &wait->shares[i].owner);
+    return has_owner && parameters_cover(parameters, wait_period(wait), now_ns) &&
            filter_passes_part(&parameters->filter, part.cause, part_culprit(&part)) &&
            (!parameters->id || parameters->id == wait->id) &&
            filter_passes_wait(&parameters->filter, wait);

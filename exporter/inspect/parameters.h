@@ -10,6 +10,7 @@ enum route {
     ROUTE_SLOW = 1 << 2,
     ROUTE_OWNER_PROFILE = 1 << 3,
     ROUTE_WAITER_PROFILE = 1 << 4,
+    ROUTE_WHY = 1 << 5,
     ROUTE_PROFILE = ROUTE_OWNER_PROFILE | ROUTE_WAITER_PROFILE,
 };
 
@@ -19,7 +20,7 @@ struct parameters {
     struct query query; /* with that filter, so the struct must not move */
     uint64_t window_ns, id;
     unsigned seconds, refresh; /* 0 unless given */
-    bool folded;
+    bool folded, as_text;
     const char *source; /* NULL unless given */
 };
 
@@ -30,6 +31,8 @@ char *parameters_read(struct parameters *parameters, const struct inspect_reques
                       enum route route);
 void parameters_free(struct parameters *parameters);
 
-/* Whether a wait is in the window that ends at `now_ns`, and passes the id and the filters. */
+/* Whether something lies in the range, or else ended in the window that ends at `now_ns`. */
+bool parameters_cover(const struct parameters *parameters, struct period period, uint64_t now_ns);
+/* Whether a wait does, and passes the id and the filters. */
 bool parameters_select(const struct parameters *parameters, const struct wait *wait,
                        uint64_t now_ns);

@@ -10,7 +10,10 @@ static size_t recorded(const struct history_view *view)
 static bool is_asked_for(const struct critical_section *section, const struct history_view *view,
                          const struct parameters *parameters)
 {
-    return !parameters->id && section->end_ns + parameters->window_ns >= view->end_ns &&
+    return !parameters->id &&
+           parameters_cover(parameters,
+                            (struct period){section->end_ns - section->length_ns, section->end_ns},
+                            view->end_ns) &&
            section_passes(section, &parameters->filter);
 }
 

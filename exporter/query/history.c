@@ -8,6 +8,7 @@
 #define SEGMENT_BYTES (4 << 20) /* for all segments together */
 #define MOST_SAMPLES 4096       /* in one segment */
 #define FEWEST_SAMPLES 64       /* rather than thin further, forget the oldest segment */
+#define MOST_LOGGED_WARNINGS 32
 #define LONGEST_SECTIONS 128
 #define LATEST_SECTIONS 128
 
@@ -25,6 +26,9 @@ struct history {
     uint64_t start_ns, end_ns;
     VEC(const struct segment *) segments;
     const struct wait_list *in_flight;
+    const struct segment *ongoing;
+    string_list warnings;
+    struct map logged_warnings;
     VEC(struct resource_queue) queues;
     const struct section_list *sections;
     struct profiler owners;
@@ -43,6 +47,7 @@ struct history *history_new(const struct config *config)
         history->logs[source].threshold_ns = config->log.slow_threshold_ns;
     }
     history->in_flight = wait_list_copy(NULL, 0);
+    history->ongoing = segment_of_ongoing(&(struct batch){0}, 0);
     return history;
 }
 
@@ -55,6 +60,9 @@ void history_free(struct history *history)
     vec_free(&history->segments);
     vec_free(&history->queues);
     ref_put(history->in_flight);
+    ref_put(history->ongoing);
+    string_list_free(&history->warnings);
+    map_free(&history->logged_warnings);
     ref_put(history->sections);
     profiler_free(&history->owners);
     for (enum wait_source source = 0; source < WAIT_SOURCES; source++) {
@@ -153,6 +161,19 @@ static void fit_budget(struct history *history)
     }
 }
 
+static void take_warnings(struct history *history, const struct batch *batch)
+{
+    struct map *logged = &history->logged_warnings;
+
+    string_list_free(&history->warnings);
+    vec_for_each(warning, &batch->warnings) {
+        *vec_push(&history->warnings) = xasprintf("the exporter's own flags: %s", *warning);
+        if (logged->count < MOST_LOGGED_WARNINGS &&
+            !map_count_up(logged, *warning, strlen(*warning)))
+            log_warn("%s", *warning);
+    }
+}
+
 void history_add(struct history *history, const struct batch *batch)
 {
     if (!history->end_ns)
@@ -165,6 +186,9 @@ void history_add(struct history *history, const struct batch *batch)
 
     ref_put(history->in_flight);
     history->in_flight = wait_list_copy(batch->in_flight.at, batch->in_flight.count);
+    ref_put(history->ongoing);
+    history->ongoing = segment_of_ongoing(batch, MOST_SAMPLES);
+    take_warnings(history, batch);
     history->queues.count = 0;
     vec_for_each(queue, &batch->queues)
         *vec_push(&history->queues) = *queue;
@@ -196,6 +220,8 @@ static void destroy_view(void *object)
         ref_put(*segment);
     vec_free(&view->segments);
     vec_free(&view->queues);
+    ref_put(view->ongoing);
+    string_list_free(&view->warnings);
     ref_put(view->slow);
     ref_put(view->sections);
     ref_put(view->in_flight);
@@ -212,6 +238,7 @@ const struct history_view *history_view(struct history *history)
     *view = (struct history_view){.ref = REF_INIT(destroy_view),
                                   .start_ns = history->start_ns,
                                   .end_ns = history->end_ns,
+                                  .ongoing = ref_get(history->ongoing),
                                   .slow = slow_records_list(history->slow, WAIT_SOURCES),
                                   .sections = ref_get(history->sections),
                                   .in_flight = ref_get(history->in_flight),
@@ -222,5 +249,7 @@ const struct history_view *history_view(struct history *history)
         *vec_push(&view->segments) = ref_get(*segment);
     vec_for_each(queue, &history->queues)
         *vec_push(&view->queues) = *queue;
+    vec_for_each(warning, &history->warnings)
+        *vec_push(&view->warnings) = xstrdup(*warning);
     return view;
 }

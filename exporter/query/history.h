@@ -17,6 +17,8 @@ struct history_view {
     struct ref ref;
     uint64_t start_ns, end_ns;            /* nothing is known outside this period */
     VEC(const struct segment *) segments; /* oldest first; quiet times have none */
+    const struct segment *ongoing;        /* the waits in flight, for sums */
+    string_list warnings;                 /* about the server's own filter */
     const struct wait_list *slow;         /* longest first */
     const struct wait_list *in_flight;    /* oldest first */
     const struct section_list *sections;

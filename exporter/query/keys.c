@@ -19,15 +19,17 @@ static const struct {
     {"cause", BY_CAUSE},
     {"culprit_thread", OF_CULPRIT | BY_THREAD},
     {"culprit_cgroup", OF_CULPRIT | BY_CGROUP},
+    {"object", BY_OBJECT},
+    {"syscall", BY_SYSCALL},
 };
 
-/* Each with the name that `perf lock contention` has for it. */
-static const char *const sort_names[][2] = {
+/* Each with the names that `perf lock contention` has for it. */
+static const char *const sort_names[][3] = {
     [SORT_TOTAL] = {"total", "wait_total"},
-    [SORT_COUNT] = {"count", "contended"},
+    [SORT_COUNT] = {"count", "contended", "acquired"},
     [SORT_MAX] = {"max", "wait_max"},
     [SORT_AVG] = {"avg", "avg_wait"},
-    [SORT_P99] = {"p99", "p99"},
+    [SORT_P99] = {"p99"},
     [SORT_MIN] = {"min", "wait_min"},
 };
 
@@ -40,15 +42,17 @@ const char *query_parse_grouping(const char *name, unsigned *keys)
         }
     }
     return "lock, instance, caller, stack, thread, cgroup, owner, owner_thread, owner_cgroup, "
-           "reason, cause, culprit_thread or culprit_cgroup";
+           "reason, cause, culprit_thread, culprit_cgroup, object or syscall";
 }
 
 const char *query_parse_sort(const char *name, enum sort_key *sort)
 {
     for (size_t i = 0; i < ARRAY_SIZE(sort_names); i++) {
-        if (strcmp(name, sort_names[i][0]) == 0 || strcmp(name, sort_names[i][1]) == 0) {
-            *sort = (enum sort_key)i;
-            return NULL;
+        for (size_t j = 0; j < ARRAY_SIZE(*sort_names) && sort_names[i][j]; j++) {
+            if (strcmp(name, sort_names[i][j]) == 0) {
+                *sort = (enum sort_key)i;
+                return NULL;
+            }
         }
     }
     return "total, count, max, avg, p99 or min";

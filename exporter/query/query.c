@@ -1,6 +1,5 @@
 #include "exporter/query/query.h"
 
-#include "base/text.h"
 #include "exporter/query/describe.h"
 
 #include <math.h>
@@ -18,6 +17,7 @@ struct row_sums {
     struct row row;
     struct estimate estimate;
     bool has_resource;
+    double largest_ns; /* of its samples */
     VEC(struct weighted_bin) bins;
 };
 
@@ -46,6 +46,21 @@ static void widen(struct row_sums *group, const struct resource *more)
         lock->mode = LOCK_MODES;
 }
 
+static const struct party *culprit_of(const struct sample *sample)
+{
+    return sample->roles & ROLE_CULPRIT ? &sample->owner : NULL;
+}
+
+static uint64_t story_key(const struct sample *sample, bool ongoing)
+{
+    const struct party *culprit = culprit_of(sample) ?: &nobody;
+    uint64_t words[] = {hash_bytes(HASH_SEED, sample->waiter.comm, strlen(sample->waiter.comm)),
+                        hash_bytes(HASH_SEED, culprit->comm, strlen(culprit->comm)),
+                        (uintptr_t)culprit->workload, sample->chain_shape, ongoing};
+
+    return hash_bytes(HASH_SEED, words, sizeof(words));
+}
+
 /* Returns NULL if there is no room. Exact totals have no `sample`, and a cgroup's no `lock`. */
 static struct row_sums *find_group(struct result *result, const struct resource *lock,
                                    const struct party *party, const struct sample *sample)
@@ -60,6 +75,9 @@ static struct row_sums *find_group(struct result *result, const struct resource 
         keys & BY_REASON && lock ? resource_reason(lock) : 0,
         keys & BY_INSTANCE && sample ? sample->instance : 0,
         keys & BY_CAUSE && sample ? sample->cause : 0,
+        keys & BY_OBJECT && sample && sample->object ? sample->object->id : 0,
+        keys & BY_SYSCALL && sample ? (uintptr_t)sample->syscall : 0,
+        keys & BY_CHAIN && sample ? story_key(sample, result->adding_ongoing) : 0,
         keys & BY_FUNCTION && party->stack ? (uintptr_t)party->stack->function : 0,
         keys & BY_STACK && party->stack ? party->stack->id : 0,
         /* Interrupts and all idle tasks have the id 0. */
@@ -130,21 +148,30 @@ static struct estimate *samples_of_lock(struct result *result, const char *name)
     return map_put(&result->locks, name, strlen(name), sizeof(struct estimate), NULL);
 }
 
-/* A bit for each detail that the rows or the filters go by, and one for causes, which are kept. */
+/* A bit for each detail that the rows or the filters go by, and one for what only samples have and
+ * never forget. */
 static unsigned details_needed(const struct query *query)
 {
     const struct filter *filter = query->filter;
     unsigned keys = query->keys;
+    bool parts = query_takes_parts(keys, filter);
     unsigned of_rows = !!(keys & BY_THREAD) << DETAIL_THREAD |
                        !!(keys & (BY_FUNCTION | BY_STACK)) << DETAIL_STACK |
                        !!(keys & BY_CGROUP) << DETAIL_CGROUP;
 
-    return of_rows << (keys & (OF_OWNER | OF_CULPRIT) ? DETAIL_OF_OWNER : 0) |
-           query_takes_parts(keys, filter) << DETAILS |
+    return of_rows << (keys & (OF_OWNER | OF_CULPRIT) ? DETAIL_OF_OWNER : 0) | parts << DETAILS |
            !!filter->culprit_cgroups.count << (DETAIL_OF_OWNER + DETAIL_CGROUP) |
-           !!(keys & BY_INSTANCE) << DETAIL_INSTANCE | !!filter->tids.count << DETAIL_THREAD |
-           !!filter->pids.count << DETAIL_PROCESS | !!filter->stacks.count << DETAIL_STACK |
-           !!filter->cgroups.count << DETAIL_CGROUP | !!filter->cpus.count << DETAIL_CPU;
+           (filter_picks_owners(filter) || query->range.to_ns) << DETAILS |
+           !!filter->owner_cgroups.count
+               << (parts ? DETAIL_CHAIN : DETAIL_OF_OWNER + DETAIL_CGROUP) |
+           !!filter->owner_comms.count
+               << (parts ? DETAIL_CHAIN : DETAIL_OF_OWNER + DETAIL_PROCESS) |
+           (keys & BY_INSTANCE || filter->instances.count) << DETAIL_INSTANCE |
+           (keys & BY_OBJECT && !(keys & BY_CHAIN)) << DETAIL_OBJECT |
+           !!filter->tids.count << DETAIL_THREAD |
+           (filter->pids.count || filter->comms.count || keys & BY_CHAIN) << DETAIL_PROCESS |
+           (filter->stacks.count || (keys & BY_SYSCALL && !(keys & BY_CHAIN))) << DETAIL_STACK |
+           filter_picks_workloads(filter) << DETAIL_CGROUP | !!filter->cpus.count << DETAIL_CPU;
 }
 
 /* Whether each cgroup's waits of a source go into one row, so that its exact total will do. */
@@ -156,32 +183,102 @@ static bool keeps_cgroups_whole(const struct query *query)
            !filter->by_kind && !filter->by_reason && !filter->locks.count;
 }
 
+/* The sample as a wait with one share and one part, which it borrows. */
+struct sample_view {
+    struct wait wait;
+    struct share share;
+    struct part part;
+};
+
+static void view_sample(struct sample_view *view, const struct sample *sample, bool parts)
+{
+    view->share.owner = !parts ? sample->owner : sample->chain ? sample->chain->task : nobody;
+    view->part = (struct part){.chain = sample->chain, .cause = sample->cause};
+    view->wait = (struct wait){.resource = sample->resource,
+                               .instance = sample->instance,
+                               .cpu = sample->cpu,
+                               .waiter = sample->waiter,
+                               .shares = &view->share,
+                               .share_count = 1,
+                               .parts = &view->part,
+                               .part_count = 1};
+}
+
+/* Waits are taken to be spread evenly over their sample's period, which is exact for a single one.
+ */
+static struct estimate part_in_range(const struct sample *sample, struct period range)
+{
+    const struct estimate *all = &sample->estimate;
+    double share = range.to_ns ? period_overlap(sample->period, range) : 1;
+    double count = MAX(all->count * share, share > 0 ? MIN(all->count, 1) : 0);
+
+    if (share >= 1)
+        return *all;
+    return (struct estimate){count,
+                             all->ns * share,
+                             all->inferred_count * share,
+                             (all->count > 1 ? all->ns : all->inferred_ns) * share,
+                             all->lost_ns * share,
+                             all->variance * share};
+}
+
+/* A story is told of the sample that has the most of its time. */
+static void add_to_story(struct row_sums *group, const struct sample *sample, double ns)
+{
+    struct row *row = &group->row;
+
+    row->period = period_union(row->period, sample->period);
+    row->adopted |= sample->adopted;
+    if (ns <= group->largest_ns)
+        return;
+    group->largest_ns = ns;
+    party_release(&row->party);
+    party_release(&row->culprit);
+    ref_put(row->chain);
+    row->party = sample->waiter;
+    row->culprit = *(culprit_of(sample) ?: &nobody);
+    row->chain = ref_get(sample->chain);
+    party_retain(&row->party);
+    party_retain(&row->culprit);
+}
+
 /* With `shape_only`, the sums come from elsewhere, and a sample adds to the percentiles alone. */
-static void add_sample(struct result *result, const struct sample *sample, bool shape_only)
+static void add_sample(struct result *result, const struct sample *sample, struct period range,
+                       bool shape_only)
 {
     const struct query *query = &result->query;
-    struct estimate own = sample->estimate, *estimate = &own;
     bool owner = query->keys & (OF_OWNER | OF_CULPRIT);
     bool parts = query_takes_parts(query->keys, query->filter);
-    const struct party *culprit = sample->roles & ROLE_CULPRIT ? &sample->owner : NULL;
-    struct wait wait = {.resource = sample->resource, .cpu = sample->cpu, .waiter = sample->waiter};
-    struct party party = owner ? sample->owner : sample->waiter;
+    bool shares = owner || filter_picks_owners(query->filter);
 
-    if (!(sample->roles & (parts ? ROLE_PART : owner ? ROLE_SHARE : ROLE_WAIT)))
+    if (!(sample->roles & (parts ? ROLE_PART : shares ? ROLE_SHARE : ROLE_WAIT)))
         return;
+
+    struct estimate own = part_in_range(sample, range), *estimate = &own;
+    const struct party *culprit = culprit_of(sample);
+    struct party party = owner ? sample->owner : sample->waiter;
+    struct sample_view view;
+
+    if (!(own.ns > 0))
+        return;
+    view_sample(&view, sample, parts);
+    audit_wait(&result->audit, query->filter, &view.wait);
+    if (query->keys & BY_CHAIN && !(sample->roles & ROLE_MAIN_PART))
+        own.count = 0;
     if (query->keys & OF_CULPRIT && !culprit)
         party = (struct party){.workload = workload_unknown()};
     if (source_of(&sample->resource) == SOURCE_BLOCKED && keeps_cgroups_whole(query))
         own = (struct estimate){.count = own.count, .ns = own.ns};
     if (!shape_only && source_of(&sample->resource) == SOURCE_LOCKS &&
-        filter_passes_workload(query->filter, wait.waiter.workload))
+        filter_passes_workload(query->filter, sample->waiter.workload))
         estimate_add(&result->in_cgroups, estimate);
-    if (!shape_only && filter_passes_resource(query->filter, &wait.resource)) {
+    if (!shape_only && filter_passes_resource(query->filter, &sample->resource)) {
         estimate_add(&result->whole, estimate);
-        estimate_add(samples_of_lock(result, wait.resource.name), estimate);
+        estimate_add(samples_of_lock(result, sample->resource.name), estimate);
         result->forgotten_ns += sample->forgotten & details_needed(query) ? estimate->ns : 0;
     }
-    if (!filter_passes_wait(query->filter, &wait) ||
+    if (!filter_passes_wait(query->filter, &view.wait) ||
+        !filter_passes_owner(query->filter, &view.share.owner) ||
         !filter_passes_part(query->filter, sample->cause, culprit))
         return;
     if (sample->forgotten >> (owner ? DETAIL_OF_OWNER : 0) & 1 << DETAIL_THREAD)
@@ -191,9 +288,16 @@ static void add_sample(struct result *result, const struct sample *sample, bool 
 
     if (!shape_only)
         add_sums(result, group, estimate);
-    if (group)
-        group->row.cause = sample->cause;
-    if (!group || !estimate->count)
+    if (!group)
+        return;
+    group->row.cause = sample->cause;
+    group->row.syscall = sample->syscall;
+    group->row.ongoing = result->adding_ongoing;
+    if (query->keys & BY_OBJECT && !group->row.object)
+        group->row.object = ref_get(sample->object);
+    if (query->keys & BY_CHAIN)
+        add_to_story(group, sample, own.ns);
+    if (!estimate->count)
         return;
     group->row.address = sample->address;
     group->row.instance = sample->instance;
@@ -205,7 +309,7 @@ static void add_sample(struct result *result, const struct sample *sample, bool 
             estimate->count);
 }
 
-void result_add(struct result *result, const struct segment *segment)
+static void add_segment(struct result *result, const struct segment *segment, struct period range)
 {
     const struct filter *filter = result->query.filter;
     bool from_locks = segment->exact.locks && !details_needed(&result->query);
@@ -214,9 +318,11 @@ void result_add(struct result *result, const struct segment *segment)
     if (!result->end_ns)
         result->start_ns = segment->start_ns;
     result->end_ns = segment->end_ns;
-    result->cgroups_inexact |= !segment->exact.cgroups;
+    result->adding_ongoing = segment->ongoing;
+    result->cgroups_inexact |= !segment->exact.cgroups || range.to_ns;
     vec_for_each(total, &segment->locks) {
-        samples_of_lock(result, total->resource.name);
+        if (!range.to_ns)
+            audit_resource(&result->audit, filter, &total->resource);
         if (from_locks && filter_passes_resource(filter, &total->resource))
             add_lock_total(result, segment, total);
     }
@@ -224,6 +330,8 @@ void result_add(struct result *result, const struct segment *segment)
         struct party party = {.workload = counts->workload};
         struct estimate total = {.count = (double)counts->count, .ns = (double)counts->wait_ns};
 
+        if (!range.to_ns)
+            audit_workload(&result->audit, filter, counts->workload);
         if (filter->without[SOURCE_LOCKS] || !filter_passes_workload(filter, counts->workload))
             continue;
         if (from_cgroups)
@@ -235,8 +343,13 @@ void result_add(struct result *result, const struct segment *segment)
         enum wait_source source = source_of(&sample->resource);
 
         if (!filter->without[source] && !(source == SOURCE_LOCKS && from_locks))
-            add_sample(result, sample, source == SOURCE_LOCKS && from_cgroups);
+            add_sample(result, sample, range, source == SOURCE_LOCKS && from_cgroups);
     }
+}
+
+void result_add(struct result *result, const struct segment *segment)
+{
+    add_segment(result, segment, result->query.range);
 }
 
 /* Samples are settled lock by lock, so those of a cgroup can miss its own exact total. */
@@ -245,11 +358,11 @@ static void fit_to_cgroups(const struct result *result, struct estimate *part)
     struct estimate exact = result->cgroups_total;
 
     /* Shares and parts are more than waits. */
-    if (result->query.keys & OF_OWNER ||
+    if (result->query.keys & OF_OWNER || filter_picks_owners(result->query.filter) ||
         query_takes_parts(result->query.keys, result->query.filter))
         exact.count = result->in_cgroups.count;
-    if (result->query.filter->cgroups.count && result->query.filter->without[SOURCE_BLOCKED] &&
-        !result->cgroups_inexact)
+    if (filter_picks_workloads(result->query.filter) &&
+        result->query.filter->without[SOURCE_BLOCKED] && !result->cgroups_inexact)
         estimate_fit(part, &result->in_cgroups, &exact,
                      !result->whole.lost_ns && !result->forgotten_ns);
 }
@@ -267,6 +380,7 @@ static void finish_row(struct result *result, struct row_sums *group)
                                                     ? samples_of_lock(result, row->resource.name)
                                                     : &result->whole);
     fit_to_cgroups(result, &group->estimate);
+    row->inferred_ns = (uint64_t)llround(group->estimate.inferred_ns);
     row->count = (uint64_t)llround(group->estimate.count);
     row->total_ns = (uint64_t)llround(group->estimate.ns);
     row->avg_ns = (uint64_t)llround(group->estimate.ns / fmax(group->estimate.count, 1));
@@ -283,7 +397,7 @@ static void finish_row(struct result *result, struct row_sums *group)
         row->p99_ns = row->max_ns;
 }
 
-static uint64_t sort_value(const struct row *row, enum sort_key sort)
+uint64_t row_figure(const struct row *row, enum sort_key sort)
 {
     const uint64_t values[] = {
         [SORT_TOTAL] = row->total_ns, [SORT_COUNT] = row->count, [SORT_MAX] = row->max_ns,
@@ -299,9 +413,9 @@ static int compare_rows(const void *a, const void *b, void *query)
                      *second = *(const struct row *const *)b;
     enum sort_key sort = ((const struct query *)query)->sort;
 
-    if (sort_value(first, sort) == sort_value(second, sort))
+    if (row_figure(first, sort) == row_figure(second, sort))
         sort = SORT_TOTAL;
-    return COMPARE(sort_value(second, sort), sort_value(first, sort));
+    return COMPARE(row_figure(second, sort), row_figure(first, sort));
 }
 
 void result_finish(struct result *result)
@@ -326,44 +440,57 @@ void result_free(struct result *result)
 {
     map_for_each(struct row_sums, group, &result->groups) {
         party_release(&group->row.party);
+        party_release(&group->row.culprit);
+        ref_put(group->row.object);
+        ref_put(group->row.chain);
         vec_free(&group->bins);
     }
     map_free(&result->groups);
     map_free(&result->locks);
+    audit_free(&result->audit);
     vec_free(&result->rows);
 }
 
 struct result query_history(const struct query *query, const struct history_view *view,
                             uint64_t window_ns)
 {
-    struct result result = {.query = *query};
+    struct result result = {.query = *query, .inherited_warnings = &view->warnings};
+    struct period range = query->range;
     uint64_t start_ns = view->end_ns - MIN(window_ns, view->end_ns - view->start_ns);
 
+    /* A wait is kept with the moment that it ended, so any later segment may reach into a range. */
     vec_for_each(segment, &view->segments)
-        if ((*segment)->end_ns > start_ns)
+        if ((*segment)->end_ns > (range.to_ns ? range.from_ns : start_ns))
             result_add(&result, *segment);
     vec_for_each(queue, &view->queues)
-        samples_of_lock(&result, queue->resource.name);
-    result.start_ns = result.end_ns ? MIN(result.start_ns, start_ns) : start_ns;
-    result.end_ns = view->end_ns;
+        audit_resource(&result.audit, query->filter, &queue->resource);
+    start_ns = result.end_ns ? MIN(result.start_ns, start_ns) : start_ns;
+    if (query->ongoing)
+        add_segment(&result, view->ongoing,
+                    range.to_ns
+                        ? range
+                        : (struct period){start_ns > view->start_ns ? start_ns : 0, UINT64_MAX});
+    result.range_cut = range.to_ns && range.from_ns + NS_PER_S < view->start_ns && range.from_ns;
+    result.end_ns =
+        range.to_ns ? MAX(MIN(range.to_ns, view->end_ns), view->start_ns) : view->end_ns;
+    result.start_ns =
+        range.to_ns ? MIN(MAX(range.from_ns, view->start_ns), result.end_ns) : start_ns;
     result_finish(&result);
     return result;
 }
 
-void result_warnings(const struct result *result, string_list *warnings)
+void result_warn_of_request(const struct result *result, string_list *warnings)
 {
-    vec_for_each(item, &result->query.filter->locks) {
-        AUTO_BUFFER struct buffer shown = {0};
-        bool matched = false;
+    for (size_t i = 0; result->inherited_warnings && i < result->inherited_warnings->count; i++)
+        *vec_push(warnings) = xstrdup(result->inherited_warnings->at[i]);
+    audit_warnings(&result->audit, result->query.filter, false, warnings);
+    if (result->range_cut)
+        *vec_push(warnings) = xstrdup("the range starts before what this node remembers, which is "
+                                      "the last hour or the time since the exporter started");
+}
 
-        map_for_each(void, lock, &result->locks)
-            matched |= filter_names_lock(*item, map_key(lock));
-        text_printable(&shown, *item);
-        if (!matched)
-            *vec_push(warnings) = xasprintf(
-                "the lock filter \"%s\" matches no lock that had a traced wait in this period",
-                buffer_text(&shown));
-    }
+void result_warn_of_figures(const struct result *result, string_list *warnings)
+{
     if (result->whole.lost_ns > 0)
         *vec_push(warnings) = xasprintf("the samples of %s of waiting were lost, so it counts as "
                                         "unknown; the totals are still exact",
@@ -382,6 +509,10 @@ const char *row_name(const struct row *row, unsigned keys)
 {
     if (keys == BY_CAUSE)
         return cause_name(row->cause);
+    if (keys == BY_OBJECT)
+        return row->object ? row->object->text : "unknown";
+    if (keys == BY_SYSCALL)
+        return row->syscall ?: "unknown";
     if (keys == BY_REASON)
         return reason_name(row->reason);
     if (keys & BY_INSTANCE)

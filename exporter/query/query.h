@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "exporter/collection/filter.h"
+#include "exporter/collection/audit.h"
 #include "exporter/query/history.h"
 
 /* What tells rows apart: any combination. */
@@ -23,6 +23,11 @@ enum group_key {
     /* With either, each wait is split into its parts. The second is otherwise like OF_OWNER. */
     BY_CAUSE = 1 << 9,
     OF_CULPRIT = 1 << 10,
+    BY_OBJECT = 1 << 11,
+    BY_SYSCALL = 1 << 12,
+    /* With BY_CAUSE: the waiter's name, the chain's shape, and whether the wait has ended. Each
+     * wait then counts once, with its main part. */
+    BY_CHAIN = 1 << 13,
 };
 
 enum sort_key {
@@ -43,6 +48,8 @@ struct query {
     unsigned keys;
     enum sort_key sort;
     size_t limit;
+    bool ongoing;        /* query_history counts the waits in flight too */
+    struct period range; /* unless zero: only the waiting that fell into it */
 };
 
 /* Whether it goes by causes or culprits, which cannot be combined with going by owners. */
@@ -54,11 +61,18 @@ static inline bool query_takes_parts(unsigned keys, const struct filter *filter)
 struct row {
     /* Where the waits differ, the name is NULL, the type WAIT_KINDS, or the mode LOCK_MODES. */
     struct resource resource;
-    enum reason reason;         /* REASONS where the waits differ */
-    enum wait_source source;    /* WAIT_SOURCES likewise */
-    uint64_t address, instance; /* with BY_INSTANCE */
-    enum cause cause;           /* with BY_CAUSE */
-    struct party party;         /* only what the keys cover is meaningful */
+    enum reason reason;          /* REASONS where the waits differ */
+    enum wait_source source;     /* WAIT_SOURCES likewise */
+    uint64_t address, instance;  /* with BY_INSTANCE */
+    enum cause cause;            /* with BY_CAUSE */
+    struct party party;          /* only what the keys cover is meaningful */
+    const char *syscall;         /* with BY_SYSCALL; may be NULL, as may the next two */
+    const struct object *object; /* with BY_OBJECT */
+    const struct chain *chain;   /* this and the next four: with BY_CHAIN */
+    struct party culprit;        /* with no workload if there is none */
+    bool ongoing, adopted;
+    struct period period;
+    uint64_t inferred_ns;
     uint64_t count, total_ns, avg_ns, max_ns, min_ns, p50_ns, p90_ns, p99_ns;
     uint64_t error_ns; /* one standard error of total_ns */
 };
@@ -72,13 +86,16 @@ struct result {
     bool estimated;               /* some counts or totals come from samples of the waits */
     bool overflowed;              /* there were too many groups, so some have no row */
 
+    const string_list *inherited_warnings; /* or NULL */
+    struct audit audit;
     struct map groups;
     struct map locks; /* name -> struct estimate of all its samples, whatever the filter */
     struct estimate sum, whole; /* of the rows; of all samples on the locks in question */
     /* With a cgroup filter: those cgroups' samples and, unless a segment lacks it, their total. */
     struct estimate in_cgroups, cgroups_total;
-    bool cgroups_inexact;
+    bool cgroups_inexact, adding_ongoing;
     double forgotten_ns; /* in samples that no longer have a detail that the query needs */
+    bool range_cut;      /* the history does not reach back to the start of the range */
 };
 
 #define AUTO_RESULT CLEANUP(result_free)
@@ -88,14 +105,25 @@ void result_add(struct result *result, const struct segment *segment);
 void result_finish(struct result *result);
 void result_free(struct result *result);
 
-/* A finished result for the last `window_ns`. It starts earlier where a segment straddles that. */
+/* A finished result for the query's range, or else for the last `window_ns`. That starts earlier
+ * where a segment straddles it. The result borrows from the view. */
 struct result query_history(const struct query *query, const struct history_view *view,
                             uint64_t window_ns);
 
-/* Appends what a reader must know besides the rows and whether they are estimates. */
-void result_warnings(const struct result *result, string_list *warnings);
+/* Append what a reader must know besides the rows and whether they are estimates: about the filters
+ * and the range, about what was lost or forgotten, and both. */
+void result_warn_of_request(const struct result *result, string_list *warnings);
+void result_warn_of_figures(const struct result *result, string_list *warnings);
+
+static inline void result_warnings(const struct result *result, string_list *warnings)
+{
+    result_warn_of_request(result, warnings);
+    result_warn_of_figures(result, warnings);
+}
 
 /* What a row is called: raw bytes. */
 const char *row_name(const struct row *row, unsigned keys);
+/* The figure that a sort key goes by. */
+uint64_t row_figure(const struct row *row, enum sort_key sort);
 /* Its lock type, or "mixed". */
 const char *row_type(const struct row *row);

@@ -21,6 +21,8 @@ static void destroy(void *object)
     vec_for_each(sample, &segment->samples) {
         party_release(&sample->waiter);
         party_release(&sample->owner);
+        ref_put(sample->object);
+        ref_put(sample->chain);
     }
     vec_for_each(cgroup, &segment->cgroups)
         ref_put(cgroup->workload);
@@ -78,10 +80,36 @@ static void seal_lock(struct segment *segment, const struct resource_counts *cou
     }
 }
 
-/* Only the workloads that nothing else holds would count, but that changes with time. */
-static size_t workload_bytes(const struct workload *workload)
+/* Counts a shared object once. Only those that nothing else holds would count, but that changes
+ * with time. */
+static bool count_bytes(struct segment *segment, struct map *counted, const void *object,
+                        size_t bytes)
 {
-    return sizeof(*workload) + 2 * strlen(workload->path);
+    bool added;
+
+    map_put(counted, &object, sizeof(object), 0, &added);
+    segment->bytes += added ? bytes : 0;
+    return added;
+}
+
+static void count_workload(struct segment *segment, struct map *counted,
+                           const struct workload *workload)
+{
+    count_bytes(segment, counted, workload, sizeof(*workload) + 2 * strlen(workload->path));
+}
+
+static void retain_sample(struct segment *segment, struct map *counted, const struct sample *sample)
+{
+    const struct chain *link = ref_get(sample->chain);
+
+    party_retain(&sample->waiter);
+    party_retain(&sample->owner);
+    count_workload(segment, counted, sample->waiter.workload);
+    if (ref_get(sample->object))
+        count_bytes(segment, counted, sample->object,
+                    sizeof(*sample->object) + strlen(sample->object->text));
+    while (link && count_bytes(segment, counted, link, sizeof(*link)))
+        link = link->next;
 }
 
 /* Gives back a vector's spare room, and is worth its size in bytes. */
@@ -92,16 +120,13 @@ static size_t workload_bytes(const struct workload *workload)
 static const struct segment *seal(struct draft *draft, size_t most_samples)
 {
     struct segment *segment = draft->segment;
-    struct map workloads = {0};
+    struct map counted = {0};
 
     segment->samples.count = samples_fold(segment->samples.at, segment->samples.count);
     segment->samples.count =
         samples_thin(segment->samples.at, segment->samples.count, most_samples);
-    vec_for_each(sample, &segment->samples) {
-        party_retain(&sample->waiter);
-        party_retain(&sample->owner);
-        map_put(&workloads, &sample->waiter.workload, sizeof(void *), 0, NULL);
-    }
+    vec_for_each(sample, &segment->samples)
+        retain_sample(segment, &counted, sample);
     map_for_each(struct resource_counts, counts, &draft->locks)
         seal_lock(segment, counts);
     segment->exact.cgroups &= draft->cgroups.count <= MOST_CGROUPS;
@@ -110,13 +135,11 @@ static const struct segment *seal(struct draft *draft, size_t most_samples)
             break;
         *vec_push(&segment->cgroups) = *counts;
         ref_get(counts->workload);
-        map_put(&workloads, &counts->workload, sizeof(void *), 0, NULL);
+        count_workload(segment, &counted, counts->workload);
     }
-    segment->bytes = sizeof(*segment) + shrink(&segment->samples) + shrink(&segment->locks) +
-                     shrink(&segment->bins) + shrink(&segment->cgroups);
-    map_for_each(void, entry, &workloads)
-        segment->bytes += workload_bytes(*(const struct workload *const *)map_key(entry));
-    map_free(&workloads);
+    segment->bytes += sizeof(*segment) + shrink(&segment->samples) + shrink(&segment->locks) +
+                      shrink(&segment->bins) + shrink(&segment->cgroups);
+    map_free(&counted);
     map_free(&draft->locks);
     map_free(&draft->cgroups);
     return segment;
@@ -130,6 +153,7 @@ static void copy_party(struct party *to, const struct party *from)
     to->stack = from->stack;
     if (!from->known)
         return;
+    to->kernel_thread = from->kernel_thread;
     to->pid = from->pid;
     to->tid = from->tid;
     memcpy(to->comm, from->comm, strnlen(from->comm, sizeof(to->comm) - 1));
@@ -147,7 +171,13 @@ static struct sample *add_sample(struct segment *segment, const struct wait *wai
         copy_party(&sample->owner, &share->owner);
     sample->address = wait->address;
     sample->instance = wait->instance;
-    sample->cpu = (uint16_t)wait->cpu;
+    sample->syscall = wait->syscall;
+    sample->object = wait_object(wait);
+    sample->adopted = wait->adopted;
+    sample->period = wait->origin == ORIGIN_SAMPLED || segment->ongoing
+                         ? wait_period(wait)
+                         : (struct period){segment->start_ns, segment->end_ns};
+    sample->cpu = wait->origin >= ORIGIN_UNSAMPLED ? NO_CPU : (uint16_t)wait->cpu;
     sample->roles = (uint8_t)roles;
     sample->bucket = (uint8_t)histogram_bucket(ns);
     sample->estimate = estimate_of(wait, share);
@@ -157,7 +187,7 @@ static struct sample *add_sample(struct segment *segment, const struct wait *wai
 
 /* `whole` is the sample of the wait itself, which saves a second one if it has only this part. */
 static void add_part(struct segment *segment, const struct wait *wait, const struct part *part,
-                     struct sample *whole)
+                     struct sample *whole, bool main)
 {
     const struct party *culprit = part_culprit(part);
     struct share share = {culprit ? *culprit : (struct party){.workload = workload_unknown()},
@@ -166,7 +196,9 @@ static void add_part(struct segment *segment, const struct wait *wait, const str
 
     if (!whole || (culprit && !(whole->roles & ROLE_SHARE && whole->owner.tid == culprit->tid)))
         sample = add_sample(segment, wait, &share, 0);
-    sample->roles |= ROLE_PART | (culprit ? ROLE_CULPRIT : 0);
+    sample->roles |= ROLE_PART | (culprit ? ROLE_CULPRIT : 0) | (main ? ROLE_MAIN_PART : 0);
+    sample->chain = part->chain;
+    sample->chain_shape = part->chain ? part->chain->shape : 0;
     sample->cause = (uint8_t)part->cause;
 }
 
@@ -183,7 +215,7 @@ static void add_wait(struct segment *segment, const struct wait *wait)
     for (unsigned i = 0; i < wait_part_count(wait); i++) {
         struct part part = wait_part(wait, i);
 
-        add_part(segment, wait, &part, wait->part_count > 1 ? NULL : own);
+        add_part(segment, wait, &part, wait->part_count > 1 ? NULL : own, i == 0);
     }
 }
 
@@ -199,6 +231,16 @@ const struct segment *segment_new(const struct batch *batch, size_t most_samples
     vec_for_each(wait, &batch->waits)
         if (wait->total_ns)
             add_wait(draft.segment, wait);
+    return seal(&draft, most_samples);
+}
+
+const struct segment *segment_of_ongoing(const struct batch *batch, size_t most_samples)
+{
+    struct draft draft = draft_new(batch->start_ns, batch->end_ns, (struct exactness){0});
+
+    draft.segment->ongoing = true;
+    vec_for_each(wait, &batch->ongoing)
+        add_wait(draft.segment, wait);
     return seal(&draft, most_samples);
 }
 

@@ -14,9 +14,23 @@
 /* The limit stays here until the shares have had their turn, which protects every real stall. */
 #define PAUSE_LIMIT_NS 2.5e7
 
+/* A stall of this size is kept apart from its like this long before or after it, so that a query
+ * for a range of time can tell them apart. */
+#define STALL_NS 1e8
+#define GAP_NS (5 * NS_PER_S)
+
 static int compare_keys(const void *a, const void *b)
 {
-    return memcmp(a, b, KEY_SIZE);
+    return memcmp(a, b, KEY_SIZE)
+               ?: COMPARE(((const struct sample *)a)->period.from_ns,
+                          ((const struct sample *)b)->period.from_ns);
+}
+
+static bool belong_together(const struct sample *earlier, const struct sample *later)
+{
+    return memcmp(earlier, later, KEY_SIZE) == 0 &&
+           (later->period.from_ns < earlier->period.to_ns + GAP_NS ||
+            MAX(earlier->estimate.ns, later->estimate.ns) < STALL_NS);
 }
 
 size_t samples_fold(struct sample *samples, size_t count)
@@ -27,11 +41,13 @@ size_t samples_fold(struct sample *samples, size_t count)
         return 0;
     qsort(samples, count, sizeof(*samples), compare_keys);
     for (const struct sample *next = samples + 1; next < samples + count; next++) {
-        if (compare_keys(last, next) != 0) {
+        if (!belong_together(last, next)) {
             memmove(++last, next, sizeof(*last));
             continue;
         }
         estimate_add(&last->estimate, &next->estimate);
+        last->period = period_union(last->period, next->period);
+        last->chain = next->max_ns > last->max_ns ? next->chain : last->chain;
         last->max_ns = MAX(last->max_ns, next->max_ns);
     }
     return (size_t)(last - samples) + 1;
@@ -61,6 +77,10 @@ static struct value value_of(const struct sample *sample, enum detail detail)
         return (struct value){sample->cpu, story};
     case DETAIL_LENGTH:
         return (struct value){sample->bucket, story};
+    case DETAIL_OBJECT:
+        return (struct value){sample->object ? sample->object->id : 0, story};
+    case DETAIL_CHAIN:
+        return (struct value){sample->chain_shape, 0};
     default:
         return (struct value){sample->instance, story};
     }
@@ -83,12 +103,20 @@ static void forget(struct sample *sample, enum detail detail)
         break;
     case DETAIL_STACK:
         party->stack = NULL;
+        sample->syscall = detail == DETAIL_STACK ? NULL : sample->syscall;
         break;
     case DETAIL_CGROUP:
         party->workload = workload_unknown();
         break;
     case DETAIL_CPU:
-        sample->cpu = UINT16_MAX;
+        sample->cpu = NO_CPU;
+        break;
+    case DETAIL_OBJECT:
+        sample->object = NULL;
+        break;
+    case DETAIL_CHAIN:
+        sample->chain = NULL;
+        sample->chain_shape = 0;
         break;
     case DETAIL_LENGTH:
         sample->bucket /= 8 * HISTOGRAM_PER_POWER;

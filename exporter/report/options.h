@@ -1,4 +1,5 @@
-/* The command line of `report`, which takes the options of `perf lock contention`. */
+/* The command lines of `why`, and of `report`, which takes the options of `perf lock contention`.
+ */
 #pragma once
 
 #include "exporter/query/query.h"
@@ -13,15 +14,24 @@ struct report_options {
     unsigned keys, entries, max_stack;
     enum sort_key sort;
     uint64_t duration_ns;
-    const char *separator; /* NULL for a table */
-    bool json, quiet, critical;
+    const char *separator;     /* NULL for a table */
+    const char *output;        /* a file, or NULL */
+    VEC(enum sort_key) fields; /* the columns of figures */
+    bool why, json, quiet, critical;
     char **command; /* NULL if there is none */
 
     /* As given; they only go into the above. */
     bool all_cpus, use_bpf, threads, instances, owners, cgroups, verbose;
-    const char *by, *key, *source;
+    const char *by, *key, *source, *symbols;
+    string_list field_names;
+    struct {
+        unsigned map_entries;
+        const char *stack_skip;
+        bool force;
+    } of_perf; /* these mean nothing here */
 };
 
-/* Returns 0, 1 after printing --help, or -EINVAL after logging what is wrong. */
+/* argv[0] is the command's name. Returns 0, 1 after printing --help, or -EINVAL after logging what
+ * is wrong. */
 int report_options_parse(struct report_options *options, int argc, char **argv);
 void report_options_free(struct report_options *options);

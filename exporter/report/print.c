@@ -6,6 +6,12 @@
 
 #include <inttypes.h>
 
+static const char *const time_titles[] = {[SORT_TOTAL] = "total wait",
+                                          [SORT_MAX] = "max wait",
+                                          [SORT_AVG] = "avg wait",
+                                          [SORT_P99] = "p99 wait",
+                                          [SORT_MIN] = "min wait"};
+
 static char *type_text(const struct row *row)
 {
     enum wait_kind type = row->resource.type;
@@ -21,11 +27,16 @@ static void add_row(cell_list *cells, const struct report_options *options, cons
     unsigned keys = options->keys;
     bool csv = options->separator, owner = keys & OF_OWNER, culprit = keys & OF_CULPRIT;
 
-    cells_add(cells, "contended", CELL_NUMBER, xasprintf("%" PRIu64, row->count));
-    cells_add_time(cells, "total wait", row->total_ns, csv);
-    cells_add_time(cells, "max wait", row->max_ns, csv);
-    cells_add_time(cells, "avg wait", row->avg_ns, csv);
-    cells_add_time(cells, "p99 wait", row->p99_ns, csv);
+    vec_for_each(field, &options->fields) {
+        if (*field == SORT_COUNT)
+            cells_add(cells, "contended", CELL_NUMBER, xasprintf("%" PRIu64, row->count));
+        else
+            cells_add_time(cells, time_titles[*field], row_figure(row, *field), csv);
+    }
+    if (keys & BY_SYSCALL)
+        cells_add(cells, "syscall", CELL_KERNEL_TEXT, xstrdup(row_name(row, BY_SYSCALL)));
+    if (keys & BY_OBJECT)
+        cells_add(cells, "object", CELL_OUTSIDE_TEXT, xstrdup(row_name(row, BY_OBJECT)));
     if (keys & BY_INSTANCE)
         cells_add(cells, "address", CELL_KERNEL_TEXT, xasprintf("%016" PRIx64, row->address));
     if (keys & BY_REASON)

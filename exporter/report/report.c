@@ -1,5 +1,7 @@
 #include "exporter/report/report.h"
 
+#include "exporter/inspect/json.h"
+#include "exporter/query/wording.h"
 #include "exporter/report/print.h"
 #include "exporter/report/section_report.h"
 #include "exporter/sources/collector.h"
@@ -13,44 +15,61 @@
 #include <unistd.h>
 
 #define HARVEST_NS (250 * NS_PER_MS)
+#define USUAL_FINDINGS 10
 
 struct run {
     const struct report_options *options;
     struct collector *collector;
-    struct result result;
+    struct answer answer; /* `report` has only its result and warnings */
     struct section_report sections;
-    string_list warnings;
+    FILE *out;
     sigset_t signals, outer_mask;
     pid_t child; /* 0 if none is running */
 };
 
 static bool is_chosen(const struct report_options *options, const struct wait *wait)
 {
+    if (options->config.mark_children && !wait->of_child)
+        return false;
     vec_for_each(address, &options->addresses)
         if (*address == wait->address)
             return true;
     vec_for_each(name, &options->names)
         if (filter_names_lock(*name, wait->resource.name))
             return true;
-    return false;
+    return !options->addresses.count;
+}
+
+static void choose(wait_vec *chosen, const wait_vec *waits, const struct report_options *options)
+{
+    vec_for_each(wait, waits)
+        if (is_chosen(options, wait))
+            *vec_push(chosen) = *wait;
+}
+
+static void add_segment(struct run *run, const struct segment *segment)
+{
+    result_add(&run->answer.result, segment);
+    ref_put(segment);
 }
 
 static const struct batch *harvest(struct run *run, bool last)
 {
-    const struct batch *batch = collector_harvest(run->collector, last);
+    const struct report_options *options = run->options;
+    const struct batch *batch = collector_harvest(run->collector, last), *counted = batch;
     struct batch chosen = {.start_ns = batch->start_ns, .end_ns = batch->end_ns};
-    bool choosing = run->options->addresses.count;
 
-    for (size_t i = 0; choosing && i < batch->waits.count; i++)
-        if (is_chosen(run->options, &batch->waits.at[i]))
-            *vec_push(&chosen.waits) = batch->waits.at[i];
-
-    const struct segment *segment = segment_new(choosing ? &chosen : batch, SIZE_MAX);
-
-    result_add(&run->result, segment);
-    section_report_add(&run->sections, run->options, batch);
-    ref_put(segment);
+    if (options->addresses.count || options->config.mark_children) {
+        choose(&chosen.waits, &batch->waits, options);
+        choose(&chosen.ongoing, &batch->ongoing, options);
+        counted = &chosen;
+    }
+    add_segment(run, segment_new(counted, SIZE_MAX));
+    if (last && options->why)
+        add_segment(run, segment_of_ongoing(counted, SIZE_MAX));
+    section_report_add(&run->sections, options, batch);
     vec_free(&chosen.waits);
+    vec_free(&chosen.ongoing);
     return batch;
 }
 
@@ -77,7 +96,7 @@ static bool command_ended(struct run *run)
         return false;
     run->child = 0;
     if (status)
-        *vec_push(&run->warnings) =
+        *vec_push(&run->answer.warnings) =
             xasprintf("the command ended with %s %d", WIFEXITED(status) ? "status" : "signal",
                       WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
     return true;
@@ -92,7 +111,7 @@ static void trace(struct run *run)
         struct timespec pause = {.tv_nsec = (long)MIN(COLLECTOR_POLL_NS, end_ns - now_ns)};
         int number = sigtimedwait(&run->signals, NULL, &pause);
 
-        if (number == SIGINT || number == SIGTERM || command_ended(run))
+        if ((number > 0 && number != SIGCHLD) || command_ended(run))
             return;
         collector_poll(run->collector);
         if (now_ns >= harvest_ns) {
@@ -108,45 +127,70 @@ static void gather_warnings(struct run *run, const struct batch *last)
     const struct report_options *options = run->options;
     bool about_cgroups = options->keys & BY_CGROUP || options->filter.cgroups.count;
 
-    result_warnings(&run->result, &run->warnings);
-    if (options->addresses.count && !run->result.count)
-        *vec_push(&run->warnings) =
+    if (options->why) {
+        answer_finish(&run->answer, status, options->entries ?: USUAL_FINDINGS);
+    } else {
+        /* The collector has also seen the waits that its filter kept from the query. */
+        vec_for_each(warning, &last->warnings)
+            *vec_push(&run->answer.warnings) = xstrdup(*warning);
+        result_warn_of_figures(&run->answer.result, &run->answer.warnings);
+    }
+    if (options->addresses.count && !run->answer.result.count)
+        *vec_push(&run->answer.warnings) =
             xstrdup("the lock filter matches no lock that had a traced wait");
     if (about_cgroups && !status->features[FEATURE_CGROUPS].enabled)
-        *vec_push(&run->warnings) =
+        *vec_push(&run->answer.warnings) =
             xasprintf("cgroups are unknown: %s", status->features[FEATURE_CGROUPS].note);
     for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
         if (status->dropped[reason])
-            *vec_push(&run->warnings) = xasprintf("%" PRIu64 " events were lost: %s",
-                                                  status->dropped[reason], drop_reasons[reason]);
+            *vec_push(&run->answer.warnings) =
+                xasprintf(options->why ? "%" PRIu64 " %s" : "%" PRIu64 " events were lost: %s",
+                          status->dropped[reason],
+                          options->why ? wording_of_loss(reason) : drop_reasons[reason]);
     vec_for_each(queue, &last->queues)
-        if (queue->oldest_ns >= SLOW_WAIT_NS)
-            *vec_push(&run->warnings) = xasprintf(
+        if (!options->why && queue->oldest_ns >= SLOW_WAIT_NS)
+            *vec_push(&run->answer.warnings) = xasprintf(
                 "not counted, as they had not ended: %" PRIu64 " waits for %s, up to %s old",
                 queue->waiters, queue->resource.name, duration_format(queue->oldest_ns).text);
+}
+
+static void note_precision(const struct run *run)
+{
+    const struct config *config = &run->options->config;
+    bool critical = run->options->critical;
+
+    if (run->answer.result.estimated && !critical)
+        log_warn("figures are estimates, since not every wait was sampled; raise --stacks.rate, or "
+                 "narrow with -Y, -p or -C");
+    if (critical ? !run->sections.count : !run->answer.result.row_count)
+        log_info("no %s were traced%s", critical ? "sections over --critical.threshold" : "waits",
+                 config->follow_children || config->mark_children
+                     ? " in the command; -a traces the whole node"
+                     : "");
 }
 
 static int print(struct run *run)
 {
     AUTO_BUFFER struct buffer out = {0};
-    bool critical = run->options->critical;
+    const struct report_options *options = run->options;
 
-    if (critical)
-        section_report_print(&out, &run->sections, run->options, &run->warnings);
+    if (options->why && options->json)
+        json_write(&out, json_of_answer(&run->answer));
+    else if (options->why)
+        wording_print(&out, &run->answer, options->verbose);
+    else if (options->critical)
+        section_report_print(&out, &run->sections, run->options, &run->answer.warnings);
     else
-        report_print(&out, run->options, &run->result, &run->warnings);
-    if (fputs(buffer_text(&out), stdout) < 0 || fflush(stdout))
+        report_print(&out, run->options, &run->answer.result, &run->answer.warnings);
+    if (fputs(buffer_text(&out), run->out) < 0 || fflush(run->out))
         return fail(-errno, "cannot write the report: %s", strerror(errno));
     if (run->options->quiet || run->options->json)
         return 0;
-    if (run->result.estimated && !critical)
-        log_warn("figures are estimates, since not every wait was sampled; raise --stacks.rate, or "
-                 "narrow with -Y, -p or -C");
-    if (critical ? !run->sections.count : !run->result.row_count)
-        log_info("no %s were traced%s", critical ? "sections over --critical.threshold" : "waits",
-                 run->options->config.follow_children ? " in the command; -a traces the whole node"
-                                                      : "");
-    vec_for_each(warning, &run->warnings)
+    if (!options->why)
+        note_precision(run);
+    else if (!run->answer.finding_count && options->config.mark_children)
+        log_info("only the command's own waits count; -a takes the whole node's");
+    vec_for_each(warning, &run->answer.warnings)
         log_warn("%s", *warning);
     return 0;
 }
@@ -154,21 +198,29 @@ static int print(struct run *run)
 static int run_report(struct run *run)
 {
     const struct report_options *options = run->options;
-    int error = collector_new(&run->collector, &options->config, &options->filter);
+    static const struct filter everything;
+    AUTO_FCLOSE FILE *file = options->output ? fopen(options->output, "we") : NULL;
+
+    if (options->output && !file)
+        return fail(-errno, "--output: cannot write %s: %s", options->output, strerror(errno));
+    run->out = file ?: stdout;
+
+    int error = collector_new(&run->collector, &options->config,
+                              options->why ? &everything : &options->filter);
 
     if (!error && options->critical)
         error = section_report_check(collector_status(run->collector));
     if (error || (options->command && (error = start_command(run))))
         return error;
     if (!options->command && !options->duration_ns && !options->quiet)
-        log_info("tracing; Ctrl-C prints the report");
+        log_info("tracing; Ctrl-C prints the %s", options->why ? "findings" : "report");
     trace(run);
 
     const struct batch *last = harvest(run, true);
 
     if (run->child)
         kill(run->child, SIGTERM);
-    result_finish(&run->result);
+    result_finish(&run->answer.result);
     gather_warnings(run, last);
     return print(run);
 }
@@ -185,25 +237,28 @@ int report_main(int argc, char **argv)
         return parsed < 0 ? 2 : 0;
     log_configure(options.config.log.level, LOG_FORMAT_PLAIN);
 
-    /* The kernel side applies the filters by id even to the exact counts, which the query may use
-     * only if it does not have to apply them again. */
-    struct filter rest = filter_without_ids(&options.filter);
-    struct run run = {.options = &options,
-                      .result.query = {&rest, options.keys, options.sort,
-                                       options.entries ? options.entries : SIZE_MAX}};
+    /* For `report`, the kernel side applies the filters by id even to the exact counts, which the
+     * query may use only if it does not have to apply them again. */
+    struct filter rest = options.why ? options.filter : filter_without_ids(&options.filter);
+    struct run run = {
+        .options = &options,
+        .answer.result.query = {&rest, options.keys, options.sort, .limit = options.entries && !options.why ? options.entries : SIZE_MAX}};
 
     sigemptyset(&run.signals);
     sigaddset(&run.signals, SIGINT);
     sigaddset(&run.signals, SIGTERM);
     sigaddset(&run.signals, SIGCHLD);
+    if (signal(SIGHUP, SIG_DFL) == SIG_IGN) /* as under nohup */
+        (void)signal(SIGHUP, SIG_IGN);
+    else
+        sigaddset(&run.signals, SIGHUP);
     signal(SIGCHLD, SIG_DFL); /* if ignored, the command would be reaped unseen */
     sigprocmask(SIG_BLOCK, &run.signals, &run.outer_mask);
 
     int error = run_report(&run);
 
-    result_free(&run.result);
+    answer_free(&run.answer);
     section_report_free(&run.sections);
-    string_list_free(&run.warnings);
     collector_free(run.collector);
     return error ? 1 : 0;
 }

@@ -1,5 +1,5 @@
-/* `klock_exporter report`: traces for a while, then prints one query's result. */
+/* `klock_exporter report` and `why`: they trace for a while, then print one answer. */
 #pragma once
 
-/* argv[0] is "report". Returns the exit status. Call it before starting any thread. */
+/* argv[0] is the command. Returns the exit status. Call it before starting any thread. */
 int report_main(int argc, char **argv);

@@ -1,17 +1,21 @@
 #include "exporter/sources/collector.h"
 
 #include "base/clock.h"
+#include "exporter/collection/audit.h"
 #include "exporter/collection/causes.h"
 #include "exporter/collection/features.h"
 #include "exporter/collection/ledger.h"
 #include "exporter/collection/overhead.h"
-#include "exporter/sources/in_flight.h"
+#include "exporter/sources/pursuit.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
 #include <unistd.h>
+
+/* A filter that has matched nothing for this long is worth a warning, misspelt or not. */
+#define AUDIT_PATIENCE_NS (60 * NS_PER_S)
 
 static const struct source *const sources[] = {&lock_source, &sleep_source, &section_source};
 
@@ -21,6 +25,9 @@ struct collector {
     struct in_flight in_flight;
     struct ledger ledger;
     struct overhead overhead;
+    struct filter audited; /* its lists are borrowed */
+    struct audit audit;
+    uint64_t started_ns;
     bool handed_out; /* the batch, which the next call clears */
     int online_cpus_fd;
 };
@@ -54,6 +61,7 @@ static int load(struct collector *collector, const struct filter *filter, bool w
         .cgroups = with_cgroups,
         .filtered = filter->by_kind || context->filters_ids,
         .children_only = config->follow_children,
+        .mark_children = config->mark_children,
     };
 
     for (unsigned kind = 0; filter->by_kind && kind < LOCK_TYPES; kind++)
@@ -69,8 +77,12 @@ static int load(struct collector *collector, const struct filter *filter, bool w
         error = sources[i]->probe(collector->states[i], context);
     if (error || (error = tracer_load(context->tracer, &settings)))
         return error;
-    for (unsigned cpu = 0; cpu < context->facts->sizes.cpus; cpu++)
+    collector->audited = context->filter;
+    collector->audited.cpus = filter->cpus;
+    for (unsigned cpu = 0; cpu < context->facts->sizes.cpus; cpu++) {
         context->facts->cpus[cpu].excluded = !filter_passes_id(&filter->cpus, true, cpu);
+        audit_cpu(&collector->audit, &collector->audited, cpu);
+    }
     return resolver_new(&context->resolver, context->tracer, config);
 }
 
@@ -126,7 +138,7 @@ static int start(struct collector *collector, const struct filter *filter)
 
     if (error)
         return error;
-    context->batch.start_ns = clock_now_ns();
+    context->batch.start_ns = collector->started_ns = clock_now_ns();
     update_status(collector, context->batch.start_ns);
     features_survey(&context->status, context->tracer,
                     naming_sources(resolver_naming(context->resolver)), no_cgroups);
@@ -172,6 +184,7 @@ void collector_free(struct collector *collector)
     }
     in_flight_free(&collector->in_flight);
     ledger_free(&collector->ledger);
+    audit_free(&collector->audit);
     batch_free(&collector->context.batch);
     timeline_free(&collector->context.timeline);
     activity_free(&collector->context.activity);
@@ -203,6 +216,7 @@ static void drain(struct collector *collector)
     collector->handed_out = false;
     for (unsigned left = tracer_record_count(context->tracer);
          left && (record = tracer_record(context->tracer)); left--) {
+        resolver_take(context->resolver, record);
         CALL_SOURCES(collector, take, record);
         in_flight_take(&collector->in_flight, context, record);
         note_clocks(&context->activity, record);
@@ -218,6 +232,21 @@ void collector_poll(struct collector *collector)
     drain(collector);
     in_flight_poll(&collector->in_flight, &collector->context);
     CALL_SOURCES(collector, poll, now_ns);
+}
+
+static void audit_filter(struct collector *collector, bool last)
+{
+    struct batch *batch = &collector->context.batch;
+
+    vec_for_each(wait, &batch->waits)
+        audit_wait(&collector->audit, &collector->audited, wait);
+    vec_for_each(wait, &batch->in_flight)
+        audit_wait(&collector->audit, &collector->audited, wait);
+    vec_for_each(counts, &batch->locks)
+        audit_resource(&collector->audit, &collector->audited, &counts->resource);
+    audit_warnings(&collector->audit, &collector->audited,
+                   !last && batch->end_ns < collector->started_ns + AUDIT_PATIENCE_NS,
+                   &batch->warnings);
 }
 
 const struct batch *collector_harvest(struct collector *collector, bool last)
@@ -238,7 +267,8 @@ const struct batch *collector_harvest(struct collector *collector, bool last)
     batch->end_ns = clock_now_ns();
     CALL_SOURCES(collector, finish, last);
     causes_explain(&context->activity, batch);
-    in_flight_report(&collector->in_flight, context, &oldest);
+    pursuit_report(&collector->in_flight, context, &oldest);
+    audit_filter(collector, last);
 
     estimator_settle(&context->estimator, &context->filter, batch);
     ledger_settle(&collector->ledger,

@@ -3,11 +3,22 @@
 
 #include "exporter/sources/freezers.h"
 
+#define LOOK_AFTER_NS (10 * NS_PER_MS)
+
+/* A wait that has been looked at. */
+struct watched_wait {
+    struct wait wait; /* with its waiter, and no shares */
+    struct slot_copy copy;
+    uint64_t scanned_ns, looked_ns;
+    bool doubted, first_in_queue;
+    enum sleep_clue clue;
+};
+
 /* Zero one to start. */
 struct in_flight {
     slot_list slots; /* as of the last scan */
     uint64_t scanned_ns;
-    struct map watched; /* the waits that have been looked at */
+    struct map watched;
     struct freezers freezers;
 };
 
@@ -17,7 +28,13 @@ void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
 void in_flight_look(struct in_flight *in_flight, struct source_context *context);
 void in_flight_take(struct in_flight *in_flight, struct source_context *context,
                     const struct record *record);
-/* After them: fills in the batch's queues and waits in flight, and `oldest`. */
-void in_flight_report(struct in_flight *in_flight, struct source_context *context,
-                      struct oldest_waits *oldest);
 void in_flight_free(struct in_flight *in_flight);
+
+/* NULL for a wait that has not been looked at. */
+const struct watched_wait *in_flight_find(const struct in_flight *in_flight,
+                                          const struct slot *slot);
+
+static inline uint64_t in_flight_age_ns(const struct in_flight *in_flight, const struct slot *slot)
+{
+    return in_flight->scanned_ns - MIN(slot->begin_ns, in_flight->scanned_ns);
+}

@@ -146,7 +146,7 @@ static void add_wait(struct holders *holders, struct source_context *context,
     struct share *share = xcalloc(1, sizeof(*share));
 
     *wait = resolver_wait(context->resolver, &record->subject, record->time_ns);
-    wait->waiter = resolver_sampled_party(context->resolver, record, STACK_FROM_CALLER);
+    resolver_waiter(context->resolver, record, STACK_FROM_CALLER, wait);
     wait->shares = share;
     wait->share_count = 1;
     share->owner = resolver_party(context->resolver, &record->spun_on);

@@ -79,14 +79,14 @@ static void add_wait(struct source_context *context, const struct record *record
     struct share share = {waker ? *waker : (struct party){.workload = workload_unknown()},
                           wait.wait_ns, .weight = 1};
 
-    wait.waiter = resolver_sampled_party(context->resolver, record, STACK_ASLEEP);
+    resolver_waiter(context->resolver, record, STACK_ASLEEP, &wait);
     wait.resource = blocked_resource(wait.waiter.stack, record->subject.clue, share.owner.stack);
     wait.parked = is_parked(&wait, record->subject.flags & WAIT_OF_DAEMON);
     wait.stratum = record->task.cgroup;
-    wait.shares = &share;
+    wait.shares = xmemdup(&share, sizeof(share));
     wait.share_count = 1;
-    *vec_push(&context->batch.waits) = wait_copy(&wait);
-    party_release(&wait.waiter);
+    party_retain(&share.owner);
+    *vec_push(&context->batch.waits) = wait;
 }
 
 static void take(void *state, struct source_context *context, const struct record *record)

@@ -1,0 +1,255 @@
+/* What a sampled wait is for: a file, a file system or a process.
+ *
+ * Names are copied from the kernel's memory while the waiter pins them, so no file system is ever
+ * asked. A wait's record has only a key. The names follow it about once a second, so a storm on one
+ * file does not copy its path with every sample. */
+#pragma once
+
+#include "bpf/shared/ring.h"
+#include "bpf/shared/syscalls.h"
+
+#define MOST_NAMES 24
+#define FREEZE_LEVELS 3
+/* ext4, XFS and btrfs keep further locks of a file this close in front of its inode. */
+#define INODE_PREFIX_BYTES 256
+
+/* The address of a dentry, a super_block or a task_struct, with one of these in its low bits. */
+enum found {
+    FOUND_DENTRY = 1,
+    FOUND_FILE_SYSTEM,
+    FOUND_PROCESS,
+    FOUND_MASK = 7
+};
+
+#define AROUND(lock, type, member) ((lock)-bpf_core_field_offset(((type *)0)->member))
+
+static __always_inline __u64 tagged(__u64 address, enum found what)
+{
+    return address ? address | what : 0;
+}
+
+/* A lock does not say what it is part of. Each of these four takes a guess at the address of that,
+ * and accepts it only if a pointer leads from there back to it. */
+
+__noinline __u64 try_inode(__u64 inode)
+{
+    __u64 alias = (__u64)PEEK(struct inode, inode, i_dentry.first);
+
+    if ((__u64)PEEK(struct inode, inode, i_data.host) != inode || !alias)
+        return 0;
+    return FOUND_DENTRY | (bpf_core_field_exists(((struct dentry *)0)->d_alias)
+                               ? AROUND(alias, struct dentry, d_alias)
+                               : AROUND(alias, struct dentry___with_union, d_u.d_alias));
+}
+
+__noinline __u64 try_file_system(__u64 super)
+{
+    __u64 root = (__u64)PEEK(struct super_block, super, s_root);
+
+    return root && (__u64)PEEK(struct dentry, root, d_sb) == super ? super | FOUND_FILE_SYSTEM : 0;
+}
+
+static __always_inline __u64 try_file(__u64 file)
+{
+    __u64 dentry = (__u64)PEEK(struct file, file, f_path.dentry);
+    __u64 inode = (__u64)PEEK(struct file, file, f_inode);
+
+    return inode && (__u64)PEEK(struct dentry, dentry, d_inode) == inode ? dentry | FOUND_DENTRY
+                                                                         : 0;
+}
+
+static __always_inline __u64 try_memory_map(__u64 map, __u64 waiter)
+{
+    __u64 task = waiter;
+
+    if ((__u64)PEEK(struct task_struct, task, mm) != map &&
+        bpf_core_field_exists(((struct mm_struct *)0)->owner))
+        task = (__u64)PEEK(struct mm_struct, map, owner);
+    return task && (__u64)PEEK(struct task_struct, task, mm) == map
+               ? tagged((__u64)PEEK(struct task_struct, task, group_leader), FOUND_PROCESS)
+               : 0;
+}
+
+/* The dentry that a task's system call works on, or 0. */
+__noinline __u64 dentry_in_use(__u64 task)
+{
+    struct syscall call = syscall_of(registers_of(task));
+    enum syscall_class class = class_of(call);
+    __u64 lookup = (__u64)PEEK(struct task_struct, task, nameidata);
+
+    if (lookup)
+        return (__u64)PEEK(struct nameidata, lookup, path.dentry);
+    if (class != SYSCALL_ON_DESCRIPTOR && class != SYSCALL_LOCKS_FILE)
+        return 0;
+
+    __u64 file = file_of(task, call.first_argument);
+
+    return file ? (__u64)PEEK(struct file, file, f_path.dentry) : 0;
+}
+
+__noinline __u64 find_around_rwsem(__u64 lock, __u64 task)
+{
+    __u64 mapping = bpf_core_field_offset(((struct inode *)0)->i_data);
+    __u64 found = try_inode(AROUND(lock, struct inode, i_rwsem))
+                      ?: try_memory_map(AROUND(lock, struct mm_struct, mmap_lock), task)
+                      ?: try_inode(AROUND(lock, struct address_space, invalidate_lock) - mapping)
+                      ?: try_inode(AROUND(lock, struct address_space, i_mmap_rwsem) - mapping)
+                      ?: try_file_system(AROUND(lock, struct super_block, s_umount));
+
+    if (found)
+        return found;
+
+    __u64 dentry = dentry_in_use(task);
+
+    return dentry && (__u64)PEEK(struct dentry, dentry, d_inode) - lock < INODE_PREFIX_BYTES
+               ? dentry | FOUND_DENTRY
+               : 0;
+}
+
+__noinline __u64 find_around_mutex(__u64 lock)
+{
+    return try_file_system(AROUND(lock, struct super_block, s_vfs_rename_mutex))
+               ?: try_file(AROUND(lock, struct file, f_pos_lock));
+}
+
+__noinline __u64 find_frozen_file_system(__u64 lock)
+{
+    __u64 super = AROUND(lock, struct super_block, s_writers.rw_sem), found = 0;
+
+    for (__u64 level = 0; !found && level < FREEZE_LEVELS; level++)
+        found = try_file_system(super - level * bpf_core_type_size(struct percpu_rw_semaphore));
+    return found;
+}
+
+static __always_inline __u64 find_object(const struct slot *slot)
+{
+    switch (slot->type) {
+    case KIND_BLOCKED:
+        return tagged(dentry_in_use(slot->task), FOUND_DENTRY);
+    case LOCK_RWSEM:
+    case LOCK_RT_RWLOCK:
+        return find_around_rwsem(slot->lock, slot->task);
+    case LOCK_MUTEX:
+        return find_around_mutex(slot->lock);
+    case LOCK_RT_MUTEX: /* a writer of a real-time rwsem waits for the one inside it */
+        return !bpf_core_type_exists(struct rwbase_rt)
+                   ? 0
+                   : find_around_mutex(slot->lock)
+                         ?: find_around_rwsem(AROUND(slot->lock, struct rwbase_rt, rtmutex),
+                                              slot->task);
+    case LOCK_PERCPU_RWSEM:
+        return find_frozen_file_system(slot->lock);
+    default:
+        return 0;
+    }
+}
+
+static __always_inline enum object_kind kind_of_file(__u64 dentry)
+{
+    __u64 inode = (__u64)PEEK(struct dentry, dentry, d_inode);
+    __u32 type = PEEK(struct inode, inode, i_mode) & FILE_TYPE_MASK;
+
+    return type == FILE_TYPE_DIRECTORY                           ? OBJECT_DIRECTORY
+           : type == FILE_TYPE_BLOCK_DEVICE                      ? OBJECT_DEVICE
+           : type == FILE_TYPE_REGULAR || type == FILE_TYPE_LINK ? OBJECT_FILE
+                                                                 : OBJECT_NONE;
+}
+
+/* Returns how much of the text is used with this name, or 0 if no further one can follow. */
+__noinline int add_name(struct object_note *note, __u64 dentry, __u64 used)
+{
+    if (!note || used > OBJECT_NAMES_SIZE - OBJECT_NAME_SIZE)
+        return 0;
+
+    long size = bpf_probe_read_kernel_str(note->text + used, OBJECT_NAME_SIZE,
+                                          (void *)(__u64)PEEK(struct dentry, dentry, d_name.name));
+
+    if (size <= 0)
+        return 0;
+    note->names++;
+    note->shortened = PEEK(struct dentry, dentry, d_name.hash_len) >> 32 >= OBJECT_NAME_SIZE;
+    return note->shortened ? 0 : (int)(used + size);
+}
+
+__noinline int describe_object(struct object_note *note, __u64 found)
+{
+    __u64 address = found & ~FOUND_MASK, used = 0;
+    struct super_block *super = (struct super_block *)address;
+
+    if (!note)
+        return 0;
+    note->names = note->rooted = note->shortened = 0;
+    if ((found & FOUND_MASK) == FOUND_PROCESS) {
+        struct task_struct *task = (struct task_struct *)address;
+
+        note->kind = OBJECT_PROCESS;
+        note->pid = BPF_CORE_READ(task, tgid);
+        bpf_core_read_str(note->text, sizeof(task->comm), &task->comm);
+        return 0;
+    }
+    note->kind = (found & FOUND_MASK) == FOUND_DENTRY ? kind_of_file(address) : OBJECT_FILE_SYSTEM;
+    if (note->kind != OBJECT_FILE_SYSTEM)
+        super = BPF_CORE_READ((struct dentry *)address, d_sb);
+    bpf_probe_read_kernel_str(note->file_system, sizeof(note->file_system),
+                              BPF_CORE_READ(super, s_type, name));
+    bpf_core_read_str(note->device, sizeof(note->device), &super->s_id);
+    for (int depth = 0; (found & FOUND_MASK) == FOUND_DENTRY && depth < MOST_NAMES; depth++) {
+        __u64 parent = (__u64)BPF_CORE_READ((struct dentry *)address, d_parent);
+
+        if (address != (__u64)BPF_CORE_READ(super, s_root) &&
+            !(used = add_name(note, address, used)))
+            break;
+        /* A file that is in no directory, as of memfd_create, is its own parent too. */
+        if ((note->rooted = parent == address))
+            break;
+        address = parent;
+    }
+    return 0;
+}
+
+/* Returns the key of an object, once it has been reported; or 0. A dentry's memory is soon used for
+ * another file, so its name and place count too. */
+__noinline __u32 report_object(__u64 found, __u64 now_ns)
+{
+    __u64 address = found & ~FOUND_MASK, hash = scramble(found), position;
+
+    if ((found & FOUND_MASK) == FOUND_DENTRY)
+        hash = scramble(hash + PEEK(struct dentry, address, d_name.hash_len)) +
+               (__u64)PEEK(struct dentry, address, d_parent);
+    else if ((found & FOUND_MASK) == FOUND_PROCESS)
+        hash += tid_of(address);
+
+    __u32 key = scramble(hash) >> 32 | 1;
+    __u64 *reported = &control.reported_objects[(key >> 1) % OBJECT_CACHE_SIZE];
+    __u64 mark = (now_ns / OBJECT_AGAIN_NS) << 32 | key;
+
+    if (*reported == mark)
+        return key;
+
+    struct subject subject = {.type = RECORD_OBJECT, .object = key};
+    struct record *record = record_start(&subject, now_ns, &position);
+
+    if (!record)
+        return 0;
+    record->task.state = RUN_UNSEEN;
+    describe_object(&record->object, found);
+    record_finish(record, position);
+    *reported = mark;
+    return key;
+}
+
+/* Adds the system call and the object of a wait whose task is still in it. */
+__noinline int note_purpose(struct subject *subject, const struct slot *slot, __u64 now_ns)
+{
+    if (!subject || !slot || slot->flags & SLOT_INTERRUPT)
+        return 0;
+
+    bool in_kernel_only = PEEK(struct task_struct, slot->task, flags) &
+                          (TASK_IS_KERNEL_THREAD | TASK_SERVES_IO_URING);
+    __s32 number = in_kernel_only ? -1 : syscall_of(registers_of(slot->task)).number;
+    __u64 found = in_kernel_only && slot->type == KIND_BLOCKED ? 0 : find_object(slot);
+
+    subject->syscall = number < 0 ? 0 : 1 + (number < MAX_SYSCALLS ? number : MAX_SYSCALLS);
+    subject->object = found ? report_object(found, now_ns) : 0;
+    return 0;
+}

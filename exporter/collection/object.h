@@ -1,0 +1,28 @@
+/* What a wait was for, in words: "directory /spool on ext4 (loop3)".
+ *
+ * An object names a tenant's file, so it must reach no metric, no profile and no log line. It is
+ * immutable and counted; the table belongs to one thread. */
+#pragma once
+
+#include "base/map.h"
+#include "base/ref.h"
+#include "bpf/shared/abi.h"
+
+struct object {
+    struct ref ref;
+    uint64_t id; /* equal where the texts are */
+    enum object_kind kind;
+    char text[]; /* raw bytes */
+};
+
+/* The objects that were reported lately, by the keys that waits have. Zero one to start. */
+struct object_table {
+    struct map entries;
+};
+
+void object_table_add(struct object_table *table, uint32_t key, const struct object_note *note,
+                      uint64_t time_ns);
+/* Borrowed, or NULL. */
+const struct object *object_table_find(const struct object_table *table, uint32_t key);
+/* Forgets those that no new record can refer to. UINT64_MAX frees all. */
+void object_table_expire(struct object_table *table, uint64_t now_ns);

@@ -1,0 +1,250 @@
+#include "exporter/query/why.h"
+
+#include "exporter/query/wording.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <string.h>
+
+/* A culprit with a smaller share of what a task lost to one thing gets no finding of its own. */
+#define LEAST_CULPRIT_SHARE 0.2
+#define STUCK_NS NS_PER_S
+
+/* All that tasks of one name and workload lost to one lock or reason. */
+struct loss_sum {
+    uint64_t ns, main_culprit, main_culprit_ns;
+    struct map culprits; /* task_key -> ns */
+    struct map tellers;  /* a draft whose chains pass through this waiting -> ns */
+};
+
+struct finding_draft {
+    struct finding finding;
+    struct loss_sum *loss;
+    VEC(const struct row *) rows; /* largest first */
+    bool omitted;
+};
+
+typedef VEC(struct finding_draft *) draft_list;
+
+/* The threads of a pool differ only in a number at the end of their names. */
+static uint64_t task_key(const struct party *party)
+{
+    size_t length = strlen(party->comm);
+
+    while (length && isdigit((unsigned char)party->comm[length - 1]))
+        length--;
+    return !party->workload ? 0
+                            : hash_bytes(hash_bytes(HASH_SEED, party->comm, length),
+                                         party->workload->cgroup, strlen(party->workload->cgroup));
+}
+
+static struct loss_sum *loss_of(struct map *losses, const struct party *task,
+                                const struct resource *resource)
+{
+    uint64_t key[] = {task_key(task), (uintptr_t)resource->name};
+
+    return map_put(losses, key, sizeof(key), sizeof(struct loss_sum), NULL);
+}
+
+static uint64_t *sum_for(struct map *sums, uint64_t key)
+{
+    return map_put(sums, &key, sizeof(key), sizeof(uint64_t), NULL);
+}
+
+static void add_to_loss(struct map *losses, const struct row *row)
+{
+    struct loss_sum *loss = loss_of(losses, &row->party, &row->resource);
+    uint64_t culprit = task_key(&row->culprit), *ns = sum_for(&loss->culprits, culprit);
+
+    loss->ns += row->total_ns;
+    *ns += row->total_ns;
+    if (culprit && *ns > loss->main_culprit_ns) {
+        loss->main_culprit = culprit;
+        loss->main_culprit_ns = *ns;
+    }
+}
+
+static void add_to_draft(struct map *drafts, struct map *losses, const struct row *row)
+{
+    struct loss_sum *loss = loss_of(losses, &row->party, &row->resource);
+    uint64_t culprit = task_key(&row->culprit);
+    bool apart = culprit && (double)*sum_for(&loss->culprits, culprit) >=
+                                LEAST_CULPRIT_SHARE * (double)loss->ns;
+    uint64_t key[] = {(uintptr_t)loss, apart ? culprit : loss->main_culprit};
+    struct finding_draft *draft = map_put(drafts, key, sizeof(key), sizeof(*draft), NULL);
+    struct finding *finding = &draft->finding;
+
+    draft->loss = loss;
+    *vec_push(&draft->rows) = row;
+    finding->ns += row->total_ns;
+    finding->count += row->count;
+    finding->error_ns = (uint64_t)hypot((double)finding->error_ns, (double)row->error_ns);
+    finding->cause_ns[row->cause] += row->total_ns;
+    finding->period = period_union(finding->period, row->period);
+    finding->ongoing |= row->ongoing;
+    finding->adopted |= row->adopted;
+    for (const struct chain *link = row->chain; link && link->waited_for.name; link = link->next)
+        *sum_for(&loss_of(losses, &link->task, &link->waited_for)->tellers, (uintptr_t)draft) +=
+            row->total_ns;
+}
+
+/* Each gives 0 for a row that has no such value. */
+static uint64_t story_of(const struct row *row)
+{
+    return row->cause == CAUSE_UNKNOWN ? 0 : task_key(&row->culprit) + row->cause + 1;
+}
+
+static uint64_t holder_of(const struct row *row)
+{
+    return row->chain ? task_key(&row->chain->task) : 0;
+}
+
+static uint64_t object_of(const struct row *row)
+{
+    return row->object ? row->object->id : 0;
+}
+
+static uint64_t call_of(const struct row *row)
+{
+    return (uintptr_t)row->syscall;
+}
+
+static uint64_t comm_of(const struct row *row)
+{
+    return hash_bytes(HASH_SEED, row->party.comm, strlen(row->party.comm));
+}
+
+static struct commonest find_commonest(const struct finding_draft *draft,
+                                       uint64_t (*value_of)(const struct row *row))
+{
+    CLEANUP(map_free) struct map values = {0};
+    struct commonest best = {0};
+
+    vec_for_each(row, &draft->rows) {
+        uint64_t value = value_of(*row);
+
+        if (!value)
+            continue;
+
+        struct commonest *sum = map_put(&values, &value, sizeof(value), sizeof(*sum), NULL);
+
+        sum->row = sum->row ?: *row;
+        sum->ns += (*row)->total_ns;
+        best = sum->ns > best.ns ? *sum : best;
+    }
+    best.values = values.count;
+    return best;
+}
+
+static struct finding complete(const struct finding_draft *draft)
+{
+    struct finding finding = draft->finding;
+    uint64_t inferred_ns = 0;
+
+    vec_for_each(row, &draft->rows)
+        inferred_ns += (*row)->inferred_ns;
+    finding.estimated = inferred_ns > finding.ns / 100;
+    finding.count = MAX(finding.count, 1);
+    finding.object = find_commonest(draft, object_of);
+    finding.syscall = find_commonest(draft, call_of);
+    finding.comm = find_commonest(draft, comm_of);
+    finding.story = find_commonest(draft, story_of);
+    /* A sliver with a known cause is not the story. */
+    if (finding.story.ns < finding.cause_ns[CAUSE_UNKNOWN] / 4) {
+        finding.story = find_commonest(draft, holder_of);
+        if (finding.story.ns < finding.ns / 5 || finding.story.row->cause != CAUSE_UNKNOWN)
+            finding.story = (struct commonest){draft->rows.at[0], draft->rows.at[0]->total_ns, 1};
+    }
+    finding.text = wording_of_finding(&finding);
+    finding.advice = wording_advice(&finding);
+    return finding;
+}
+
+/* Waiting for storage is what those threads are for, and whom it holds up has a finding already. */
+static bool is_kernel_routine(const struct finding_draft *draft, const struct filter *filter)
+{
+    const struct row *row = draft->rows.at[0];
+
+    return row->party.kernel_thread && row->source == SOURCE_BLOCKED &&
+           !(row->ongoing && row->max_ns >= STUCK_NS) && !filter->comms.count &&
+           !filter->pids.count && !filter->tids.count;
+}
+
+/* A holder's own wait is part of the story of those behind it. */
+static bool is_told_elsewhere(const struct finding_draft *draft)
+{
+    map_for_each(uint64_t, ns, &draft->loss->tellers) {
+        const struct finding_draft *teller = *(const struct finding_draft *const *)map_key(ns);
+
+        if (!teller->omitted && teller->loss != draft->loss && *ns >= draft->loss->ns / 2)
+            return true;
+    }
+    return false;
+}
+
+static int most_lost_first(const void *a, const void *b)
+{
+    return COMPARE((*(struct finding_draft *const *)b)->finding.ns,
+                   (*(struct finding_draft *const *)a)->finding.ns);
+}
+
+static void choose_findings(struct answer *answer, const struct map *drafts, size_t limit)
+{
+    draft_list ranked = {0};
+
+    map_for_each(struct finding_draft, draft, drafts) {
+        draft->omitted = draft->finding.ns < LEAST_FINDING_NS ||
+                         is_kernel_routine(draft, answer->result.query.filter);
+        if (!draft->omitted)
+            *vec_push(&ranked) = draft;
+    }
+    vec_sort(&ranked, most_lost_first);
+    /* From the least, so that of two that tell of each other the larger stays. */
+    for (size_t i = ranked.count; i > 0; i--)
+        ranked.at[i - 1]->omitted = is_told_elsewhere(ranked.at[i - 1]);
+    vec_for_each(draft, &ranked)
+        if (!(*draft)->omitted && answer->finding_count++ < limit)
+            *vec_push(&answer->findings) = complete(*draft);
+    vec_free(&ranked);
+}
+
+void answer_finish(struct answer *answer, const struct status *status, size_t limit)
+{
+    CLEANUP(map_free) struct map losses = {0};
+    CLEANUP(map_free) struct map drafts = {0};
+
+    vec_for_each(row, &answer->result.rows)
+        add_to_loss(&losses, *row);
+    vec_for_each(row, &answer->result.rows)
+        add_to_draft(&drafts, &losses, *row);
+    choose_findings(answer, &drafts, limit);
+    map_for_each(struct finding_draft, draft, &drafts)
+        vec_free(&draft->rows);
+    map_for_each(struct loss_sum, loss, &losses) {
+        map_free(&loss->culprits);
+        map_free(&loss->tellers);
+    }
+    answer->watched = wording_of_watch(answer, status);
+    result_warnings(&answer->result, &answer->warnings);
+    wording_blind_spots(status, answer->result.query.filter, &answer->warnings);
+}
+
+void answer_from_history(struct answer *answer, const struct query *query,
+                         const struct history_view *view, uint64_t window_ns,
+                         const struct status *status)
+{
+    struct query stories = {query->filter, WHY_KEYS, SORT_TOTAL, SIZE_MAX, true, query->range};
+
+    *answer = (struct answer){.result = query_history(&stories, view, window_ns)};
+    answer_finish(answer, status, query->limit);
+}
+
+void answer_free(struct answer *answer)
+{
+    vec_for_each(finding, &answer->findings)
+        free(finding->text);
+    vec_free(&answer->findings);
+    free(answer->watched);
+    string_list_free(&answer->warnings);
+    result_free(&answer->result);
+}
