@@ -260,7 +260,8 @@ static __noinline void sample_wait(void *context, struct slot *slot, struct subj
     subject->flags |= may_measure(slot, now_ns) ? WAIT_MEASURED : 0;
     note_purpose(subject, slot, now_ns);
 
-    struct record *record = record_start(subject, now_ns, &position);
+    struct record *record =
+        record_start_here(context, subject, slot->flags & SLOT_INTERRUPT, now_ns, &position);
 
     if (!record) {
         count_lost_sample(at(&classes, slot->class_id), now_ns - slot->begin_ns,

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "bpf/shared/classes.h"
+#include "bpf/shared/user_abi.h"
 
 #define CACHE_LINE __attribute__((aligned(64)))
 
@@ -179,6 +180,7 @@ enum timed_program {
     TIMED_RELEASE,
     TIMED_WAKING,
     TIMED_SWITCH,
+    TIMED_LEAVE,
     TIMED_TICK,
     TIMED_KERNEL_TICK,
     TIMED_IRQ_OFF,
@@ -265,6 +267,7 @@ enum record_type {
     RECORD_WAKER,      /* this task ends the blocked wait of the next record */
     RECORD_SLEEP,      /* a blocked wait ended */
     RECORD_OBJECT,     /* what the waits with this record's `object` are for */
+    RECORD_USER_STACK, /* for this task's records, until it is next switched out */
     RECORD_SECTION,    /* a critical section ended */
     RECORD_SPIN,       /* a tick found spinning that no tracepoint reports */
     RECORD_PAUSE,      /* the whole machine stood still */
@@ -377,7 +380,9 @@ struct record {
         struct task_clocks clocks; /* of any other task. It ends before the other's `state` */
     };
     __u32 depth;
+    __u32 switches; /* with settings.user_stacks: the task's, when its stack was taken */
     union {
+        struct user_stack user;
         __u64 frames[STACK_DEPTH];
         struct object_note object;
     };
@@ -412,7 +417,7 @@ struct settings {
     __u8 brief_buckets[BRIEF_NS];
     __u8 shared_shards;   /* CPUs share shards */
     __u8 stores_in_order; /* other CPUs see plain stores in the order that they were made */
-    __u8 owners, cgroups;
+    __u8 owners, cgroups, user_stacks;
     __u8 filtered, children_only, mark_children;
     __u8 unwanted[WAIT_KINDS][LOCK_MODES];
     struct id_filter pids, tids;

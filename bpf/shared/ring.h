@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/shared/cgroups.h"
+#include "bpf/shared/syscalls.h"
 #include "bpf/shared/task_clocks.h"
 
 #define RING_TRIES 4
@@ -70,6 +71,11 @@ static __always_inline __u32 tid_of(__u64 task)
     return BPF_CORE_READ((struct task_struct *)task, pid);
 }
 
+static __always_inline __u32 switches_of(struct task_struct *task)
+{
+    return task->nvcsw + task->nivcsw;
+}
+
 static __always_inline enum run_state run_state_of(__u64 task)
 {
     return is_on_cpu(task)                                      ? RUN_RUNNING
@@ -105,10 +111,46 @@ static __always_inline void describe_running(struct task_info *info, bool interr
     info->kernel_thread = !!(bpf_get_current_task_btf()->flags & TASK_IS_KERNEL_THREAD);
 }
 
+static __noinline void report_user_stack(void *context, __u64 now_ns)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct subject subject = {.type = RECORD_USER_STACK};
+    __u64 position;
+    struct record *record = task->flags & (TASK_IS_KERNEL_THREAD | TASK_SERVES_IO_URING) || !task->mm
+                                ? NULL
+                                : record_start(&subject, now_ns, &position);
+
+    if (!record)
+        return;
+
+    __u64 top =
+        ON_X86 ? PEEK(struct pt_regs___x86, registers_of(bpf_get_current_task()), sp) : 0;
+
+    record->task = (struct task_info){.pid = task->tgid, .tid = task->pid};
+    record->switches = switches_of(task);
+    record->user.first_stack = task->mm->start_stack;
+    /* Both leave zeros where they find nothing. */
+    bpf_probe_read_user(record->user.top, sizeof(record->user.top), (const void *)top);
+    bpf_get_stack(context, record->user.frames, sizeof(record->user.frames), BPF_F_USER_STACK);
+    record_finish(record, position);
+}
+
+/* Like record_start, for describe_current. */
+static __always_inline struct record *record_start_here(void *context,
+                                                        const struct subject *subject,
+                                                        bool interrupt, __u64 now_ns,
+                                                        __u64 *position)
+{
+    if (settings.user_stacks && !interrupt)
+        report_user_stack(context, now_ns);
+    return record_start(subject, now_ns, position);
+}
+
 /* Fills in whoever is running this program, and the stack. */
 static __always_inline void describe_current(void *context, struct record *record, bool interrupt)
 {
     describe_running(&record->task, interrupt);
+    record->switches = switches_of(bpf_get_current_task_btf());
     set_depth(record, bpf_get_stack(context, record->frames, sizeof(record->frames), 0));
 }
 
@@ -117,7 +159,7 @@ static __always_inline void report_current(void *context, const struct subject *
                                            bool interrupt, __u64 now_ns)
 {
     __u64 position;
-    struct record *record = record_start(subject, now_ns, &position);
+    struct record *record = record_start_here(context, subject, interrupt, now_ns, &position);
 
     if (record) {
         describe_current(context, record, interrupt);
@@ -146,6 +188,7 @@ static __always_inline void take_stack_of(struct record *record, struct task_str
 {
     if (is_on_cpu((__u64)task))
         return;
+    record->switches = switches_of(task);
     if (record->subject.lock == (__u64)task) { /* which marks a blocked wait */
         set_depth(record, bpf_get_task_stack(task, record->frames + 1,
                                              sizeof(record->frames) - sizeof(__u64), 0));

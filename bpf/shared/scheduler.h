@@ -24,6 +24,14 @@ PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING)
     }
 }
 
+/* A task that is preempted in the kernel, or has to sleep there, may be holding a lock. */
+PROGRAM(klock_leave, "tp_btf/sched_switch", TIMED_LEAVE)
+{
+    if ((__u8)arguments[0] ||
+        is_involuntary(bpf_get_current_task(), ((struct task_struct *)arguments[1])->__state))
+        report_user_stack(arguments, bpf_ktime_get_ns());
+}
+
 /* The kernel's own tick costs no further interrupt, and needs no further capability. */
 PROGRAM(klock_hrtimer, "tp_btf/hrtimer_expire_entry", TIMED_KERNEL_TICK)
 {

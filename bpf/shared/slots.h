@@ -27,11 +27,6 @@ static __always_inline enum context current_context(const struct cpu_state *cpu,
     return count & PREEMPT_SERVING_SOFTIRQ ? CONTEXT_SOFTIRQ : CONTEXT_TASK;
 }
 
-static __always_inline __u32 switches_of(struct task_struct *task)
-{
-    return task->nvcsw + task->nivcsw;
-}
-
 static __always_inline __u8 daemon_flag(__u32 task_flags)
 {
     return (task_flags & (TASK_IS_KERNEL_THREAD | TASK_RUNS_WORK_ITEMS)) == TASK_IS_KERNEL_THREAD

@@ -116,7 +116,7 @@ struct css_set {
 };
 
 struct pt_regs___x86 {
-    unsigned long di, orig_ax, ip;
+    unsigned long di, orig_ax, ip, sp;
 };
 
 struct pt_regs___arm64 {
@@ -193,6 +193,7 @@ struct dentry___with_union {
 
 struct mm_struct {
     struct rw_semaphore mmap_lock;
+    unsigned long start_stack;
     struct task_struct *owner;
 };
 

@@ -14,7 +14,7 @@ arm64) machine=aarch64 ;;
 esac
 
 set --
-for package in pkgconf libc6-dev libbpf-dev libelf-dev zlib1g-dev libmicrohttpd-dev \
+for package in pkgconf libc6-dev libbpf-dev libelf-dev libdw-dev zlib1g-dev libmicrohttpd-dev \
     libgnutls28-dev libprotobuf-c-dev libjansson-dev libyaml-dev libcrypt-dev libunistring-dev; do
     set -- "$@" "$package:$architecture"
 done

@@ -4,6 +4,7 @@
 #include "exporter/collection/cgroup_paths.h"
 #include "exporter/collection/opaque_ids.h"
 #include "exporter/naming/syscall_names.h"
+#include "exporter/naming/user_frames.h"
 
 #include <string.h>
 
@@ -21,6 +22,7 @@ struct class_name {
 struct resolver {
     struct tracer *tracer;
     struct naming *naming;
+    struct user_frames *user_frames; /* or NULL */
     struct workloads *workloads;
     struct cgroup_paths paths;
     struct object_table objects;
@@ -60,6 +62,7 @@ int resolver_new(struct resolver **resolver, struct tracer *tracer, const struct
     **resolver = (struct resolver){
         .tracer = tracer,
         .naming = naming,
+        .user_frames = config->user_stacks ? user_frames_new() : NULL,
         .workloads = workloads_new(&(struct workloads_options){
             config->path.container_logs, config->cgroup.depth,
             config->cgroup.level == LEVEL_CONTAINER, facts->sizes.cgroups}),
@@ -84,6 +87,7 @@ void resolver_free(struct resolver *resolver)
     cgroup_paths_free(&resolver->paths);
     object_table_expire(&resolver->objects, UINT64_MAX);
     workloads_free(resolver->workloads);
+    user_frames_free(resolver->user_frames);
     naming_free(resolver->naming);
     free(resolver->names);
     free(resolver);
@@ -185,6 +189,23 @@ struct party resolver_party(struct resolver *resolver, const struct task_info *i
     return party;
 }
 
+static struct task_moment moment_of(const struct record *record)
+{
+    return (struct task_moment){record->task.pid, record->task.tid, record->switches};
+}
+
+static void add_user_frames(struct resolver *resolver, const struct record *record,
+                            struct party *party)
+{
+    const char *names[MAX_USER_FRAMES];
+    const struct stack *kernel = party->stack;
+
+    party->stack =
+        naming_with_user_frames(resolver->naming, kernel, names,
+                                user_frames_name(resolver->user_frames, moment_of(record), names));
+    ref_put(kernel);
+}
+
 struct party resolver_sampled_party(struct resolver *resolver, const struct record *record,
                                     enum stack_cut cut)
 {
@@ -193,6 +214,8 @@ struct party resolver_sampled_party(struct resolver *resolver, const struct reco
     if (record->depth)
         party.stack =
             naming_stack(resolver->naming, record->frames, MIN(record->depth, STACK_DEPTH), cut);
+    if (resolver->user_frames && party.stack && party.tid && !party.stack->in_interrupt)
+        add_user_frames(resolver, record, &party);
     return party;
 }
 
@@ -201,6 +224,8 @@ void resolver_take(struct resolver *resolver, const struct record *record)
     if (record->subject.type == RECORD_OBJECT)
         object_table_add(&resolver->objects, record->subject.object, &record->object,
                          record->time_ns);
+    else if (record->subject.type == RECORD_USER_STACK)
+        user_frames_note(resolver->user_frames, moment_of(record), &record->user);
 }
 
 static const char *entry_by(const struct subject *subject, const struct stack *stack)
@@ -208,7 +233,8 @@ static const char *entry_by(const struct subject *subject, const struct stack *s
     if (subject->syscall)
         return subject->syscall <= MAX_SYSCALLS ? syscall_name(subject->syscall - 1) : NULL;
     /* Each architecture has its own names for the way in, and all have one of these near it. */
-    for (unsigned i = stack ? stack->depth : 0; i > 0 && i + ENTRY_FRAMES > stack->depth; i--)
+    for (unsigned end = stack ? stack->depth - stack->user_depth : 0, i = end;
+         i > 0 && i + ENTRY_FRAMES > end; i--)
         if (strstr(stack->frames[i - 1], "page_fault") || strstr(stack->frames[i - 1], "mem_abort"))
             return PAGE_FAULT;
     return NO_SYSCALL;

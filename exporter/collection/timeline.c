@@ -36,17 +36,7 @@ typedef VEC(struct overlap) overlap_list;
 /* The index of the first span that starts at `ns` or later. */
 static size_t first_from(const span_list *spans, uint64_t ns)
 {
-    size_t low = 0, high = spans->count;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-
-        if (spans->at[middle].start_ns < ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return vec_partition(span, spans, span->start_ns < ns);
 }
 
 static void drop_first(struct timeline *timeline, span_list *spans, size_t count)

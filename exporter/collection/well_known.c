@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+#define GRACE_PERIOD                                                                          \
+    "In an RCU grace period the kernel waits until no CPU can still be using what is being " \
+    "removed."
+/* Its label is often that of the function that waited, as nothing else tells what it is part of. */
+#define FREEZE_LOCK "super_block.s_writers.rw_sem"
+
 /* clang-format off */
 const struct well_known well_known_locks[] = {
     {"mm_struct.mmap_lock", "a process's memory map", "the memory map of",
@@ -11,9 +17,9 @@ const struct well_known well_known_locks[] = {
     {"file.f_pos_lock", "the position in an open file", "the position in",
      .means = "Threads that share a file descriptor take turns to move its position.",
      .cure = "Use pread and pwrite, or give each thread a descriptor of its own."},
-    {"super_block.s_vfs_rename_mutex", "a turn to move a file between directories", "a turn to move a file between directories of",
+    {"super_block.s_vfs_rename_mutex", "a turn to move a file between directories", "a turn to move a file between the directories of",
      .cure = "Rename within one directory: moves between directories go one at a time on each file system."},
-    {"super_block.s_writers.rw_sem", "a frozen file system", .holds = "frozen",
+    {FREEZE_LOCK, "a frozen file system", .holds = "frozen",
      .means = "A frozen file system holds up every write until it is thawed, usually after a snapshot.",
      .cure = "Keep the freeze short. If its program has died, thaw it with fsfreeze --unfreeze."},
     {"super_block.s_umount", "a file system that is being mounted, unmounted or synced",
@@ -35,6 +41,8 @@ const struct well_known well_known_locks[] = {
      .cure = "Start containers at a slower pace, and keep fewer mounts on the node."},
     {"mount_lock", "the table of mounts",
      .cure = "Start containers at a slower pace, and keep fewer mounts on the node."},
+    {"rcu_state.exp_mutex", "a turn to hurry an RCU grace period", .means = GRACE_PERIOD,
+     .cure = "Unmount, and remove namespaces, at a slower pace."},
     {"rtnl_mutex", "a turn to read or change network settings",
      .cure = "Add and remove interfaces and pods at a slower pace. Look for a slow driver in the holder's stack."},
     {"tasklist_lock", "the list of processes",
@@ -65,7 +73,7 @@ const struct well_known well_known_causes[CAUSES] = {
     [REASON_MEMORY] = {.what = "memory to be freed or swapped in",
      .cure = "Raise the workload's memory limit, or free memory on the node."},
     [REASON_RCU] = {.what = "an RCU grace period",
-     .means = "In a grace period the kernel waits until no CPU can still be using what is being removed.",
+     .means = GRACE_PERIOD,
      .cure = "Keep sockets, mounts and namespaces for reuse, or remove many of them at once."},
     [REASON_FUSE] = {.what = "an answer from a FUSE file system", .holds = "served",
      .means = "A FUSE file system is run by an ordinary program.",
@@ -91,12 +99,16 @@ const struct well_known well_known_causes[CAUSES] = {
 };
 /* clang-format on */
 
-const struct well_known *well_known_resource(const struct resource *resource)
+const struct well_known *well_known_resource(const struct resource *resource,
+                                             const struct object *object)
 {
+    bool frozen = resource->type == LOCK_PERCPU_RWSEM && resource->mode != LOCK_WRITE && object &&
+                  object->kind == OBJECT_FILE_SYSTEM;
+
     if (source_of(resource) == SOURCE_BLOCKED)
         return &well_known_causes[resource_reason(resource)];
     for (const struct well_known *lock = well_known_locks; lock->name; lock++)
-        if (strcmp(lock->name, resource->name) == 0)
+        if (strcmp(lock->name, frozen ? FREEZE_LOCK : resource->name) == 0)
             return lock;
     return NULL;
 }

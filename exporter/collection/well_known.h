@@ -17,5 +17,6 @@ extern const struct well_known well_known_locks[];
 /* For a cause that is no reason, `what` completes "the time went to". */
 extern const struct well_known well_known_causes[CAUSES];
 
-/* NULL for a lock that is not well known. */
-const struct well_known *well_known_resource(const struct resource *resource);
+/* NULL for a lock that is not well known. `object` is what it was waited for, or NULL. */
+const struct well_known *well_known_resource(const struct resource *resource,
+                                             const struct object *object);

@@ -55,6 +55,7 @@ struct config {
         string_list type, lock, reason, stack, cgroup, cpu, pid, tid, cause, culprit_cgroup;
         string_list comm, namespace, pod, instance, owner_comm, owner_cgroup;
     } filter;
+    bool user_stacks;     /* the commands alone have this */
     bool follow_children; /* trace only this process's descendants */
     bool mark_children;   /* trace all, and tell the waits of those from the rest */
 

@@ -1,4 +1,4 @@
-pkg_check_modules(NAMING_LIBS REQUIRED IMPORTED_TARGET GLOBAL libbpf libelf)
+pkg_check_modules(NAMING_LIBS REQUIRED IMPORTED_TARGET GLOBAL libbpf libelf libdw)
 klock_layer(naming klock_base PkgConfig::NAMING_LIBS)
 
 # The names of the system calls, from the target's own headers.

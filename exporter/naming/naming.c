@@ -90,6 +90,12 @@ const struct stack *naming_stack(struct naming *naming, const __u64 *addresses, 
                       count, cut);
 }
 
+const struct stack *naming_with_user_frames(struct naming *naming, const struct stack *stack,
+                                            const char *const *names, unsigned count)
+{
+    return stacks_extend(&naming->stacks, stack, names, count);
+}
+
 const struct stack *naming_outer_stack(struct naming *naming, const struct stack *stack,
                                        unsigned depth)
 {

@@ -72,7 +72,7 @@ struct stack {
     bool freezes, thaws; /* a file system */
     bool on_semaphore;   /* this and the next: with STACK_ASLEEP */
     enum reason reason;
-    unsigned depth;
+    unsigned depth, user_depth; /* the outermost `user_depth` are in user space */
     const char *frames[]; /* innermost first */
 };
 
@@ -97,6 +97,9 @@ enum stack_cut {
 const struct stack *naming_stack(struct naming *naming, const __u64 *addresses, unsigned count,
                                  enum stack_cut cut);
 
+/* A new reference to a kernel stack, continued by these leased names. */
+const struct stack *naming_with_user_frames(struct naming *naming, const struct stack *stack,
+                                            const char *const *names, unsigned count);
 /* A new reference to the outermost frames of a stack, `depth` at most. */
 const struct stack *naming_outer_stack(struct naming *naming, const struct stack *stack,
                                        unsigned depth);

@@ -20,7 +20,8 @@ struct frame {
 /* Has no padding, as it is a key. Only the frames in use count. */
 struct contents {
     const char *function;
-    uint16_t through_unlock, through_lock, on_semaphore, reason;
+    uint8_t through_unlock, through_lock, on_semaphore, reason;
+    uint32_t user_depth;
     const char *frames[MAX_FRAMES];
 };
 
@@ -99,14 +100,17 @@ static const struct stack *share(struct stacks *stacks, const struct contents *c
                                 .through_lock = contents->through_lock,
                                 .on_semaphore = contents->on_semaphore,
                                 .reason = contents->reason,
-                                .depth = depth};
+                                .depth = depth,
+                                .user_depth = contents->user_depth};
         for (unsigned i = 0; i < depth; i++) {
             text_hold(stack->frames[i] = contents->frames[i], 1);
+            stack->id = hash_bytes(stack->id, stack->frames[i], strlen(stack->frames[i]) + 1);
+            if (i + stack->user_depth >= depth)
+                continue;
             stack->in_interrupt |= code_serves_interrupt(stack->frames[i]);
             stack->sends_signal |= code_sends_signal(stack->frames[i]);
             stack->freezes |= strcmp(stack->frames[i], "freeze_super") == 0;
             stack->thaws |= starts_with(stack->frames[i], "thaw_super");
-            stack->id = hash_bytes(stack->id, stack->frames[i], strlen(stack->frames[i]) + 1);
         }
     }
     return ref_get(*slot);
@@ -205,12 +209,25 @@ const struct stack *stacks_get(struct stacks *stacks, const struct symbols *imag
     return share(stacks, &contents, depth);
 }
 
+const struct stack *stacks_extend(struct stacks *stacks, const struct stack *stack,
+                                  const char *const *user_frames, unsigned count)
+{
+    struct contents contents = {stack->function,     stack->through_unlock, stack->through_lock,
+                                stack->on_semaphore, stack->reason,
+                                .user_depth = MIN(count, MAX_FRAMES - stack->depth)};
+
+    memcpy(contents.frames, stack->frames, stack->depth * sizeof(char *));
+    memcpy(contents.frames + stack->depth, user_frames, contents.user_depth * sizeof(char *));
+    return share(stacks, &contents, stack->depth + contents.user_depth);
+}
+
 const struct stack *stacks_outer(struct stacks *stacks, const struct stack *stack, unsigned depth)
 {
     if (depth >= stack->depth)
         return ref_get(stack);
 
-    struct contents contents = {.function = stack->frames[stack->depth - depth]};
+    struct contents contents = {.function = stack->frames[stack->depth - depth],
+                                .user_depth = MIN(depth, stack->user_depth)};
 
     memcpy(contents.frames, stack->frames + stack->depth - depth, depth * sizeof(char *));
     return share(stacks, &contents, depth);

@@ -13,6 +13,8 @@ struct stacks {
 const struct stack *stacks_get(struct stacks *stacks, const struct symbols *image,
                                const struct symbols *modules, const __u64 *addresses,
                                unsigned count, enum stack_cut cut);
+const struct stack *stacks_extend(struct stacks *stacks, const struct stack *stack,
+                                  const char *const *user_frames, unsigned count);
 const struct stack *stacks_outer(struct stacks *stacks, const struct stack *stack, unsigned depth);
 /* Frees the stacks that no one else holds. */
 void stacks_sweep(struct stacks *stacks);

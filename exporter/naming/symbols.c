@@ -180,16 +180,8 @@ void symbols_free(struct symbols *symbols)
 const struct symbol *symbols_at(const struct symbols *symbols, uint64_t address,
                                 enum symbol_kind kind)
 {
-    size_t low = 0, high = symbols->list.count;
+    size_t low = vec_partition(symbol, &symbols->list, symbol->address <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (symbols->list.at[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     if (!low || low == symbols->list.count || symbols->list.at[low - 1].kind != kind)
         return NULL;
     return &symbols->list.at[low - 1];

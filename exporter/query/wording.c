@@ -9,6 +9,7 @@
 
 /* Shares of a finding's time, in percent. */
 #define NEARLY_ALL 85
+#define MOST 50
 #define WORTH_A_MENTION 10
 
 static unsigned percent(uint64_t ns, const struct finding *finding)
@@ -41,9 +42,20 @@ static void put_task(struct buffer *out, const struct party *task, bool with_pid
     buffer_putc(out, ')');
 }
 
+static const struct well_known *known_goal(const struct finding *finding)
+{
+    return well_known_resource(&finding->story.row->resource,
+                               finding->object.row ? finding->object.row->object : NULL);
+}
+
+static const struct well_known *known_link(const struct chain *link)
+{
+    return link->waited_for.name ? well_known_resource(&link->waited_for, NULL) : NULL;
+}
+
 static void put_resource(struct buffer *out, const struct resource *resource)
 {
-    const struct well_known *known = well_known_resource(resource);
+    const struct well_known *known = well_known_resource(resource, NULL);
 
     if (known)
         buffer_puts(out, known->what);
@@ -58,27 +70,35 @@ static void put_resource(struct buffer *out, const struct resource *resource)
 static void put_goal(struct buffer *out, const struct finding *finding)
 {
     const struct resource *resource = &finding->story.row->resource;
-    const struct well_known *known = well_known_resource(resource);
+    const struct well_known *known = known_goal(finding);
     const struct commonest *object = &finding->object;
+    const struct stack *stack = finding->story.row->party.stack;
+    enum reason reason = resource_reason(resource);
 
     buffer_puts(out, ", for ");
     if (!object->row) {
         put_resource(out, resource);
+        if (stack && source_of(resource) == SOURCE_BLOCKED && !known->cure)
+            buffer_printf(out, ", in its function %s", stack->function);
         return;
     }
-    if (source_of(resource) == SOURCE_BLOCKED)
+    if (reason == REASON_FILE_LOCK)
+        buffer_puts(out, "a lock on ");
+    else if (source_of(resource) == SOURCE_BLOCKED)
         buffer_printf(out, "%s, while using ", known->what);
     else if (known && known->of)
         buffer_printf(out, "%s ", known->of);
     buffer_puts(out, "the ");
     text_printable(out, object->row->object->text);
     if (object->values > 1 && percent(object->ns, finding) < NEARLY_ALL)
-        buffer_printf(out, " and %zu more", object->values - 1);
+        buffer_printf(out, ", and %zu more like it", object->values - 1);
 }
 
 static void put_loss(struct buffer *out, const struct finding *finding)
 {
     const struct row *call = finding->syscall.row;
+    unsigned share = percent(finding->syscall.ns, finding);
+    bool mixed = finding->syscall.values > 1 && share < NEARLY_ALL;
 
     put_task(out, &finding->comm.row->party, false);
     if (percent(finding->comm.ns, finding) < NEARLY_ALL)
@@ -90,21 +110,16 @@ static void put_loss(struct buffer *out, const struct finding *finding)
                   duration_format(finding->ns).text, finding->count, finding->count == 1 ? "" : "s",
                   finding->ongoing ? " so far" : "");
     if (call && strcmp(call->syscall, NO_SYSCALL) != 0)
-        buffer_printf(out, ", %sin %s",
-                      percent(finding->syscall.ns, finding) < NEARLY_ALL &&
-                              finding->syscall.values > 1
-                          ? "mostly "
-                          : "",
+        buffer_printf(out, ", %sin %s%s", mixed && share >= MOST ? "mostly " : "",
                       strcmp(call->syscall, PAGE_FAULT) == 0 ? "page faults (first uses of memory)"
-                                                             : call->syscall);
+                                                             : call->syscall,
+                      mixed && share < MOST ? " and other calls" : "");
     put_goal(out, finding);
     buffer_puts(out, finding->ongoing ? ". The waiting goes on." : ".");
 }
 
-static const char *holds(const struct resource *resource)
+static const char *holds(const struct well_known *known)
 {
-    const struct well_known *known = well_known_resource(resource);
-
     return known && known->holds ? known->holds : "held";
 }
 
@@ -121,7 +136,7 @@ static void put_end(struct buffer *out, enum cause cause, const struct resource 
     else if (cause == CAUSE_CPU_LIMIT)
         buffer_printf(out, ", which %s stopped by its CPU limit", was);
     else if (cause == CAUSE_USER_SPACE)
-        buffer_printf(out, ", a program that %s yet to %s", was,
+        buffer_printf(out, ", a program that %s yet to %s", *was == 'i' ? "has" : "had",
                       reason == REASON_LOCK        ? "thaw it"
                       : reason == REASON_FILE_LOCK ? "let go"
                                                    : "answer");
@@ -129,8 +144,10 @@ static void put_end(struct buffer *out, enum cause cause, const struct resource 
         buffer_printf(out, ", which %s waiting for %s", was, well_known_causes[cause].what);
 }
 
-static void put_chain(struct buffer *out, const struct row *row, const struct chain *link)
+static void put_chain(struct buffer *out, const struct finding *finding, const struct chain *link)
 {
+    const struct row *row = finding->story.row;
+    const struct well_known *known = known_goal(finding);
     const char *was = row->ongoing ? "is" : "was";
     const struct resource *held = &row->resource;
 
@@ -140,7 +157,10 @@ static void put_chain(struct buffer *out, const struct row *row, const struct ch
                      !link->waited_for.name;
 
         if (named) {
-            buffer_printf(out, first ? "%s %s by " : "%s, %s by ", first ? was : "", holds(held));
+            buffer_printf(out, first ? "%s %s by " : "%s, %s by ", first ? was : "", holds(known));
+            if (first && link->task.pid && strcmp(link->task.comm, row->party.comm) == 0 &&
+                !link->task.kernel_thread)
+                buffer_puts(out, link->task.pid == row->party.pid ? "another thread of " : "another ");
             put_task(out, &link->task, true);
         }
         if (!link->waited_for.name) {
@@ -149,6 +169,7 @@ static void put_chain(struct buffer *out, const struct row *row, const struct ch
         }
         buffer_puts(out, row->ongoing ? ", which is waiting for " : ", which waited for ");
         put_resource(out, held = &link->waited_for);
+        known = known_link(link);
     }
     if (row->cause == CAUSE_DEADLOCK)
         buffer_puts(out, ", held by an earlier task of this chain. That is a deadlock, and will "
@@ -167,7 +188,7 @@ static void put_story(struct buffer *out, const struct finding *finding)
                                        ? &(const struct chain){.task = row->culprit}
                                        : NULL;
 
-    if (!chain && (row->source == SOURCE_BLOCKED || row->cause == CAUSE_UNKNOWN)) {
+    if (!chain && (row->cause == cause_of_resource(&row->resource) || row->cause == CAUSE_UNKNOWN)) {
         if (resource_reason(&row->resource) == REASON_LOCK ||
             row->cause == (enum cause)REASON_FILE_LOCK)
             buffer_printf(out, " Who %s it is unknown.", row->ongoing ? "holds" : "held");
@@ -178,7 +199,7 @@ static void put_story(struct buffer *out, const struct finding *finding)
     else
         buffer_puts(out, " It ");
     if (chain)
-        put_chain(out, row, chain);
+        put_chain(out, finding, chain);
     else if (row->cause == CAUSE_RUNNING)
         buffer_puts(out, "was held by tasks that were not seen, which were busy in the kernel");
     else if (row->cause == CAUSE_CPU_WAIT)
@@ -204,10 +225,8 @@ static void put_other_causes(struct buffer *out, const struct finding *finding)
     }
 }
 
-static void put_meaning(struct buffer *out, const struct resource *resource)
+static void put_meaning(struct buffer *out, const struct well_known *known)
 {
-    const struct well_known *known = resource->name ? well_known_resource(resource) : NULL;
-
     if (known && known->means && !strstr(out->data, known->means))
         buffer_printf(out, " %s", known->means);
 }
@@ -219,20 +238,23 @@ char *wording_of_finding(const struct finding *finding)
     put_loss(&out, finding);
     put_story(&out, finding);
     put_other_causes(&out, finding);
-    put_meaning(&out, &finding->story.row->resource);
+    put_meaning(&out, known_goal(finding));
     for (const struct chain *link = finding->story.row->chain; link; link = link->next)
-        put_meaning(&out, &link->waited_for);
+        put_meaning(&out, known_link(link));
+    for (enum cause cause = 0; cause < CAUSES; cause++)
+        if (strstr(out.data, well_known_causes[cause].what))
+            put_meaning(&out, &well_known_causes[cause]);
     return out.data;
 }
 
 const char *wording_advice(const struct finding *finding)
 {
     const struct row *row = finding->story.row;
-    const struct well_known *known = well_known_resource(&row->resource);
+    const struct well_known *known = known_goal(finding);
     const char *cure = known ? known->cure : NULL;
 
-    for (const struct chain *link = row->chain; link && link->waited_for.name; link = link->next)
-        if ((known = well_known_resource(&link->waited_for)) && known->cure)
+    for (const struct chain *link = row->chain; link; link = link->next)
+        if ((known = known_link(link)) && known->cure)
             cure = known->cure;
     return well_known_causes[row->cause].cure ?: cure;
 }
@@ -311,9 +333,9 @@ static void print_frames(struct buffer *out, const struct party *task)
     text_printable(out, party_comm(task));
     buffer_puts(out, ", innermost first:\n");
     for (unsigned i = 0; i < task->stack->depth; i++) {
-        buffer_puts(out, "      ");
-        text_printable(out, task->stack->frames[i]);
-        buffer_putc(out, '\n');
+        if (i + task->stack->user_depth == task->stack->depth)
+            buffer_puts(out, "    in the program:\n");
+        buffer_printf(out, "      %s\n", task->stack->frames[i]);
     }
 }
 

@@ -28,13 +28,19 @@ void cells_add_id(cell_list *cells, const char *title, bool known, uint32_t id)
     cells_add(cells, title, CELL_NUMBER, known ? xasprintf("%u", id) : xstrdup(""));
 }
 
+static bool is_printed(const struct stack *stack, unsigned index, unsigned most)
+{
+    return index < most || index + stack->user_depth >= stack->depth;
+}
+
 static char *frames_text(const struct stack *stack, unsigned most)
 {
     struct buffer text = {0};
 
     buffer_puts(&text, "");
-    for (unsigned i = stack ? MIN(stack->depth, most) : 0; i > 0; i--)
-        buffer_printf(&text, "%s%s", stack->frames[i - 1], i > 1 ? ";" : "");
+    for (unsigned i = stack ? stack->depth : 0; i > 0; i--)
+        if (is_printed(stack, i - 1, most))
+            buffer_printf(&text, "%s%s", stack->frames[i - 1], i > 1 ? ";" : "");
     return text.data;
 }
 
@@ -42,7 +48,7 @@ void cells_end_row(cell_list *cells, const struct report_options *options, bool 
                    const struct stack *stack)
 {
     if (with_frames && options->separator)
-        cells_add(cells, "frames", CELL_KERNEL_TEXT, frames_text(stack, options->max_stack));
+        cells_add(cells, "frames", CELL_OUTSIDE_TEXT, frames_text(stack, options->max_stack));
     cells->at[cells->count - 1].ends_row = true;
     cells->at[cells->count - 1].stack = with_frames && !options->separator ? stack : NULL;
 }
@@ -91,8 +97,9 @@ static void write_line(struct buffer *out, const struct cell *cells, const int *
 
 static void write_frames(struct buffer *out, const struct stack *stack, unsigned most)
 {
-    for (unsigned i = 0; stack && i < MIN(stack->depth, most); i++)
-        buffer_printf(out, "%16s%s\n", "", stack->frames[i]);
+    for (unsigned i = 0; stack && i < stack->depth; i++)
+        if (is_printed(stack, i, most))
+            buffer_printf(out, "%16s%s\n", "", stack->frames[i]);
 }
 
 void cells_write(struct buffer *out, const struct report_options *options, cell_list *cells)

@@ -45,6 +45,8 @@ static const struct flag common_flags[] = {
     FILTER("pid", pid, "PIDS", .letter = 'p', .help = "Only these processes, by their ids on the host."),
     FILTER("tid", tid, "TIDS", .help = "Only these threads."),
     FILTER("cpu", cpu, "CPUS", .letter = 'C', .help = "Only waits that begin on these CPUs, such as 0,4-7."),
+    {"user-stacks", FLAG_BOOL, AT(config.user_stacks),
+     .help = "Print stacks, as -v does, and with the programs' own functions."},
     {"entries", FLAG_COUNT, AT(entries), NULL, "N", .letter = 'E', .min = 1,
      .help = "Print only the first N rows or findings."},
     {"quiet", FLAG_BOOL, AT(quiet), .letter = 'q', .help = "Print no heading and no notes."},
@@ -80,7 +82,7 @@ static const struct flag report_flags[] = {
     {"verbose", FLAG_BOOL, AT(verbose), .letter = 'v',
      .help = "A row for each whole stack, with its frames."},
     {"max-stack", FLAG_COUNT, AT(max_stack), "32", "N", .min = 1,
-     .help = "Most frames to print for a stack."},
+     .help = "Most frames of the kernel to print for a stack."},
     {"field-separator", FLAG_STRING, AT(separator), NULL, "TEXT", .letter = 'x',
      .help = "Print CSV with this separator, and times in nanoseconds."},
     {"vmlinux", FLAG_STRING, AT(symbols), NULL, "FILE", .help = "The same as --path.kernel-symbols."},
@@ -245,6 +247,7 @@ int report_options_parse(struct report_options *options, int argc, char **argv)
     if (next <= 0)
         return next == FLAGS_HELP ? 1 : next;
     options->command = next < argc ? argv + next : NULL;
+    options->verbose |= options->config.user_stacks;
     if (options->why)
         options->keys = WHY_KEYS;
     else if (choose_keys(options) || check_output(options) || check_critical(options))

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define HARVEST_NS (250 * NS_PER_MS)
+#define USER_STACKS_POLL_NS (10 * NS_PER_MS) /* a process has to be read before it exits */
 #define USUAL_FINDINGS 10
 
 struct run {
@@ -106,9 +107,10 @@ static void trace(struct run *run)
 {
     uint64_t now_ns = clock_now_ns(), harvest_ns = now_ns + HARVEST_NS;
     uint64_t end_ns = run->options->duration_ns ? now_ns + run->options->duration_ns : UINT64_MAX;
+    uint64_t poll_ns = run->options->config.user_stacks ? USER_STACKS_POLL_NS : COLLECTOR_POLL_NS;
 
     for (; now_ns < end_ns; now_ns = clock_now_ns()) {
-        struct timespec pause = {.tv_nsec = (long)MIN(COLLECTOR_POLL_NS, end_ns - now_ns)};
+        struct timespec pause = {.tv_nsec = (long)MIN(poll_ns, end_ns - now_ns)};
         int number = sigtimedwait(&run->signals, NULL, &pause);
 
         if ((number > 0 && number != SIGCHLD) || command_ended(run))

@@ -17,7 +17,7 @@
 /* A filter that has matched nothing for this long is worth a warning, misspelt or not. */
 #define AUDIT_PATIENCE_NS (60 * NS_PER_S)
 
-static const struct source *const sources[] = {&lock_source, &sleep_source, &section_source};
+static const struct source *const sources[] = {&user_stack_source, &lock_source, &sleep_source, &section_source};
 
 struct collector {
     struct source_context context;
@@ -59,6 +59,7 @@ static int load(struct collector *collector, const struct filter *filter, bool w
         .long_wait_ns = config->stacks_threshold_ns,
         .owners = config->collector.owner,
         .cgroups = with_cgroups,
+        .user_stacks = config->user_stacks,
         .filtered = filter->by_kind || context->filters_ids,
         .children_only = config->follow_children,
         .mark_children = config->mark_children,

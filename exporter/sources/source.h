@@ -42,7 +42,7 @@ struct source {
     void (*close)(void *state);
 };
 
-extern const struct source lock_source, sleep_source, section_source;
+extern const struct source lock_source, sleep_source, section_source, user_stack_source;
 
 /* Whether the batch can take the sample of one more wait. If not, it is counted as lost. */
 static inline bool source_has_room(struct source_context *context, const struct record *record)

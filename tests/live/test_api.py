@@ -187,6 +187,7 @@ def test_a_client_that_is_not_local_gets_no_thread_names(node):
                 ("/debug/pprof/block?format=folded", 200, "lseek"),
                 ("/api/v1/contention?by=thread", 403, "--web.inspect"),
                 ("/api/v1/slow", 403, "--web.inspect"),
+                ("/api/v1/why", 403, "--web.inspect"),
             ]:
                 with closing(http.client.HTTPConnection(
                         exporter.address, timeout=30, source_address=("192.0.2.1", 0))) as client:

@@ -53,8 +53,8 @@ static int open_new_cgroup(int parent, const char *name)
 WORKLOAD(incident_migrate, "forks stall while a process changes cgroup: cgroup_threadgroup_rwsem")
 {
     const struct loop loops[] = {
-        {.step = step_move, .process = true},
-        {.step = step_start_thread, .count = TASKS - 1},
+        {.step = step_move, .name = "runtime", .process = true},
+        {.step = step_start_thread, .name = "service", .count = TASKS - 1},
     };
     int parent = CHECK(open(option_text("under", ""), O_PATH | O_DIRECTORY));
 
@@ -75,5 +75,5 @@ WORKLOAD(incident_mounts, "mounts in new namespaces queue up: rcu_state.exp_mute
     /* From here on, no mount reaches the node's own namespace. */
     CHECK(unshare(CLONE_NEWNS));
     CHECK(mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL));
-    run_loops(&(struct loop){.step = step_mount, .count = TASKS, .process = true}, 1);
+    run_loops(&(struct loop){.step = step_mount, .name = "runtime", .count = TASKS, .process = true}, 1);
 }

@@ -45,7 +45,7 @@ static void step_allocate(struct loop *loop)
 /* --mib=256 */
 WORKLOAD(incident_remap, "a service freezes while one thread unmaps a table: mm_struct.mmap_lock")
 {
-    const struct loop loops[] = {{.step = step_replace_table}, {.step = step_allocate}};
+    const struct loop loops[] = {{.step = step_replace_table, .name = "reloader"}, {.step = step_allocate, .name = "service"}};
 
     table_bytes = (size_t)option_number("mib", 256) << 20;
     run_loops(loops, ARRAY_SIZE(loops));
@@ -94,8 +94,8 @@ static void step_list_cgroups(struct loop *loop)
 WORKLOAD(incident_listing, "daemons hang behind a directory listing: kernfs_root.kernfs_rwsem")
 {
     const struct loop loops[] = {
-        {.step = step_churn_cgroup, .process = true},
-        {.step = step_list_cgroups, .process = true},
+        {.step = step_churn_cgroup, .name = "runtime", .process = true},
+        {.step = step_list_cgroups, .name = "agent", .process = true},
     };
 
     make_parents();
@@ -108,7 +108,7 @@ WORKLOAD(incident_listing, "daemons hang behind a directory listing: kernfs_root
 WORKLOAD(incident_cgroups, "container starts queue up: cgroup_mutex")
 {
     make_parents();
-    run_loops(&(struct loop){.step = step_churn_cgroup, .count = TASKS, .process = true}, 1);
+    run_loops(&(struct loop){.step = step_churn_cgroup, .name = "runtime", .count = TASKS, .process = true}, 1);
 }
 
 static int route_socket, ioctl_socket;
@@ -158,8 +158,8 @@ static void step_list_interfaces(struct loop *loop)
 WORKLOAD(incident_network, "network set-up stalls monitoring: rtnl_mutex")
 {
     const struct loop loops[] = {
-        {.step = step_churn_veth, .process = true},
-        {.step = step_list_interfaces, .count = TASKS - 1, .process = true},
+        {.step = step_churn_veth, .name = "cni", .process = true},
+        {.step = step_list_interfaces, .name = "agent", .count = TASKS - 1, .process = true},
     };
 
     CHECK(unshare(CLONE_NEWNET));
@@ -186,5 +186,5 @@ WORKLOAD(incident_create, "file creation stops scaling: a directory's inode.i_rw
     int count = (int)option_number("processes", TASKS);
 
     directory = scratch_directory();
-    run_loops(&(struct loop){.step = step_create_file, .count = count, .process = true}, 1);
+    run_loops(&(struct loop){.step = step_create_file, .name = "spooler", .count = count, .process = true}, 1);
 }

@@ -56,7 +56,7 @@ static int start_tasks(const struct loop *loops, size_t count, struct actor **ac
             actors[started] = actor_start((struct actor_options){
                 .call = repeat,
                 .argument = loop,
-                .comm = option_text("comm", "klock-loop"),
+                .comm = option_text("comm", loop->name ?: "klock-loop"),
                 .process = loop->process,
                 .pinned = true,
                 .cpu = started,

@@ -6,6 +6,7 @@
 struct loop {
     void (*step)(struct loop *loop);
     void *argument;
+    const char *name; /* the default of --comm */
     int count;    /* how many such tasks; 0 means 1 */
     bool process; /* rather than a thread */
 

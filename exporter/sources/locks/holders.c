@@ -104,17 +104,7 @@ static void trim(holder_list *ticks, const struct stack *waiter, struct naming *
 
 static size_t first_from(const holder_list *list, uint64_t ns)
 {
-    size_t low = 0;
-
-    for (size_t high = list->count; low < high;) {
-        size_t middle = (low + high) / 2;
-
-        if (list->at[middle].time_ns < ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return vec_partition(holder, list, holder->time_ns < ns);
 }
 
 /* The part of a list from `margin_ns` before a wait to as long after it; borrowed. */

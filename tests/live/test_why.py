@@ -1,0 +1,206 @@
+"""The first finding says who waited, for what, who held it, and why."""
+
+import csv
+import json
+import re
+import sys
+import time
+from datetime import datetime, timezone
+
+import pytest
+from pytest import approx
+
+from support import build
+from support.blocked import contention, slow
+from support.drill import report
+from support.exporter import SHIPPED, run_confined
+from support.scenes import held, play
+from support.waiting import wait_for
+from support.why import check_the_words, gist, tells, why
+
+ON_DISK = r" on ext4 \(loop\d+\)"
+STALLS = {
+    # Both writers lose all their time to the one journal.
+    "journal": dict(victim="victim|neighbour", goal="journal", syscall="fsync", cause="disk",
+                    object=f"file /(log|bulk){ON_DISK}", culprit="jbd2/.*"),
+    "fuse": dict(victim="victim", goal="fuse", syscall="fsync", cause="user_space",
+                 object="file /cached on fuse", culprit="slowfs"),
+    "teardown": dict(victim="victim", goal="rcu", syscall="close", cause="rcu", object=None),
+    "freeze": dict(victim="victim", syscall="write", cause="user_space", culprit="backup",
+                   object=r"file system ext4 \(loop\d+\)"),
+    "directory": dict(victim="victim", goal="inode.i_rwsem", syscall="getdents64", cause="disk",
+                      object=f"directory /spool{ON_DISK}", culprit="mailer"),
+    "read": dict(victim="victim", goal="disk", syscall="pread64", cause="disk", culprit=None,
+                 object=f"file /data{ON_DISK}"),
+    "file-lock": dict(victim="victim", goal="file_lock", syscall="flock", cause="user_space",
+                      object="file /lock on tmpfs", culprit="holder"),
+    "userfault": dict(victim="victim", goal="userfault", syscall="page_fault", cause="user_space",
+                      culprit="handler"),
+}
+BUSY = "running|cpu_wait"
+INCIDENTS = {
+    "remap": dict(victim="service", goal="mm_struct.mmap_lock", culprit="reloader", cause=BUSY,
+                  object=r"process klock_workload \(pid \d+\)"),
+    "listing": dict(victim="runtime", goal="kernfs_root.kernfs_rwsem", culprit="agent", cause=BUSY),
+    "cgroups": dict(victim="runtime", goal="cgroup_mutex", culprit="runtime|kworker.*", cause=BUSY),
+    "create": dict(victim="spooler", goal="inode.i_rwsem", culprit="spooler", cause=BUSY,
+                   object="directory / on tmpfs"),
+    "migrate": dict(victim="service", goal="cgroup_threadgroup_rwsem", culprit="runtime",
+                    cause=f"rcu|{BUSY}"),
+    "mounts": dict(victim="runtime", goal="rcu_state.exp_mutex|rcu", cause=f"rcu|{BUSY}"),
+    "network": dict(victim="agent", goal="rtnl_mutex", culprit="cni", cause=f"rcu|{BUSY}"),
+}
+PARTIES = {"journal": ["neighbour"], "directory": ["mailer"], "freeze": ["backup"],
+           "file-lock": ["holder"], "fuse": ["slowfs"]}
+
+
+def first_finding(exporter, expected, **parameters):
+    """While a stall goes on, until it has added up to enough to tell."""
+    seen = []
+
+    def told():
+        seen[:] = why(exporter, **parameters)["findings"][:3]
+        return seen and seen[0]["seconds"] > 0.3 and tells(seen[0], **expected) and seen[0]
+
+    try:
+        finding = wait_for(told, f"the first finding to be {expected}", pause=0.2)
+    finally:
+        print(*((gist(finding), finding["text"]) for finding in seen), sep="\n")
+    check_the_words(finding)
+    return finding
+
+
+@pytest.mark.guests("6.1", "6.12")
+@pytest.mark.parametrize("stall", STALLS)
+def test_a_stall_is_explained(node, shared_exporter, cgroup, stall):
+    parties = {name: cgroup.child(name) for name in ["victim", *PARTIES.get(stall, [])]}
+    exporter = shared_exporter()
+    with held(node, f"blocked-{stall}", **parties):
+        finding = first_finding(exporter, STALLS[stall], cgroup=cgroup.path)
+    assert finding["advice"] and f"(cgroup {finding['waiter']['cgroup']})" in finding["text"]
+
+
+@pytest.mark.parametrize("incident", INCIDENTS)
+def test_an_incident_is_explained(node, shared_exporter, cgroup, incident):
+    exporter, tasks = shared_exporter(), cgroup.child("tasks")
+    options = {"under": tasks.directory} if incident in ("listing", "cgroups", "migrate") else {}
+    with node.start_workload(f"incident-{incident}", hold=True, cgroup=tasks.directory,
+                             **options) as workload:
+        workload.read_json()
+        assert first_finding(exporter, INCIDENTS[incident], cgroup=cgroup.path)["advice"]
+        workload.result()
+
+
+def test_repeats_are_one_finding_with_the_time_that_the_victim_lost(node, shared_exporter, cgroup):
+    exporter = shared_exporter()
+    with exporter.measure():
+        waits = node.workload("known", rounds=5, ms=60, waiter_cgroup=cgroup.directory)["waits"]
+    [finding] = why(exporter, cgroup=cgroup.path, type="mutex")["findings"]
+    assert (finding["count"], finding["seconds"]) == (5, approx(sum(waits), rel=0.05))
+    assert not finding["ongoing"] and " in 5 waits, in lseek, " in finding["text"]
+
+
+def test_a_stall_in_progress_is_a_finding(node, shared_exporter, cgroup):
+    exporter = shared_exporter()
+    with held(node, "blocked-freeze", asleep_in="percpu_rwsem_wait", victim=cgroup):
+        finding = first_finding(exporter, {"culprit": "backup"}, cgroup=cgroup.path)
+    assert finding["ongoing"] and "The waiting goes on. It is frozen by backup" in finding["text"]
+
+
+def test_a_range_has_its_own_stall_alone(node, shared_exporter, cgroup):
+    exporter, times = shared_exporter(), [time.time()]
+    for stall in ("file-lock", "userfault"):
+        play(node, f"blocked-{stall}", seconds=0.4, victim=cgroup)
+        times.append(time.time())
+    exporter.settle()
+
+    def goals(start, end):
+        findings = why(exporter, cgroup=cgroup.path, start=start, end=end)["findings"]
+        return [gist(finding)["goal"] for finding in findings if finding["seconds"] > 0.1]
+
+    in_rfc_3339 = [datetime.fromtimestamp(moment, timezone.utc).isoformat() for moment in times]
+    for first, between, last in (times, in_rfc_3339):
+        assert (goals(first, between), goals(between, last)) == (["file_lock"], ["userfault"])
+    assert exporter.get(f"/api/v1/why?start={times[1]}&end={times[0]}").status == 400
+
+
+def test_with_nothing_to_report_it_says_what_was_watched(shared_exporter, cgroup):
+    text = shared_exporter().get(f"/api/v1/why?format=text&cgroup={cgroup.path}").text
+    assert re.match(r"Waits for the kernel's locks, .* were watched for [\d.]+ \w+\. No task", text)
+
+
+def test_a_filter_that_matches_nothing_says_so_with_the_nearest_match(node, shared_exporter,
+                                                                      cgroup):
+    exporter, odd = shared_exporter(), cgroup.child("a,b")
+    with exporter.measure():
+        node.workload("known", rounds=2, waiter_cgroup=odd.directory)
+    escaped = odd.path.replace(",", r"\,")
+
+    for path in (escaped, f"/sys/fs/cgroup{escaped}"):
+        answer = contention(exporter, cgroup=path)
+        assert answer["total_seconds"] > 0.09 and answer["warnings"] == [], answer
+    for name, wrong, nearest in [
+            ("cgroup", cgroup.path.replace("test", "tset"), cgroup.path),
+            ("stack", "sys_lseak", "lseek"), ("lock", "f_pos_lokc", "file.f_pos_lock"),
+            ("comm", "klock-water", "klock-waiter"), ("cpu", "9999", "")]:
+        for ask in (contention, slow, why):
+            [warning] = ask(exporter, **{name: wrong})["warnings"]
+            assert re.search(f'{name} filter "{wrong}" matches no .*nearest is ".*{nearest}',
+                             warning)
+
+
+def test_the_command_explains_a_command(node):
+    scene = ["--", "sh", "-c", '"$@" > /dev/null', "sh", build.workload(), "blocked-file-lock",
+             "--seconds=0.5"]
+    process = run_confined(node, "why", *scene, capabilities=SHIPPED | {"SYS_ADMIN"})
+    assert re.match(r"1\. victim .*lost .* in flock, for a lock on the file /lock on tmpfs\. It was"
+                    r" held by holder .*\n   What helps: ", process.output), process.errors
+
+
+HOSTILE = b'=1+<b>"x"\n\xff;y'
+FIGHT = """
+import ctypes, fcntl, os, sys, time
+path = os.fsencode(sys.argv[1])
+ctypes.CDLL(None).prctl(15, os.path.basename(path)[:15])
+os.fork()
+with open(path, "w") as file:
+    for _ in range(3):
+        fcntl.flock(file, fcntl.LOCK_EX)
+        time.sleep(0.15)
+        fcntl.flock(file, fcntl.LOCK_UN)
+        time.sleep(0.01)
+"""
+
+
+def test_names_stay_text_and_files_stay_private(node, start_exporter, tmp_path):
+    exporter = start_exporter("--log.slow-threshold=50ms")
+    name = (HOSTILE + b"-secret").decode(errors="surrogateescape")
+    fight = [sys.executable, "-c", FIGHT, f"{tmp_path}/{name}"]
+    with exporter.measure():
+        tables = [report(node, "--reason=file_lock", "--by=object", "-t", *form, "--", *fight).output
+                  for form in ([], ["-x,"])]
+
+    [finding, *_] = why(exporter, reason="file_lock")["findings"]
+    assert finding["waiter"]["comm"].startswith('=1+<b>"x"\n\ufffd;y')
+    assert '/=1+<b>"x"\n\ufffd;y-secret on ' in finding["object"]
+    escaped = '=1+<b>"x"\\n'
+    text = exporter.get("/api/v1/why?format=text&reason=file_lock").text
+    for lines in (text, tables[0]):
+        assert [line for line in lines.splitlines() if line.count(escaped) >= 2], lines
+    row = next(csv.DictReader(tables[1].splitlines()))
+    assert row["comm"].startswith(f"'{escaped}") and "-secret" in row["object"]
+    assert "<b>" + '"x"' not in exporter.get("/?reason=file_lock").text
+    assert all(line.startswith("time=") for line in exporter.log.splitlines())
+    for route in ("/metrics", "/debug/pprof/block?source=all&format=folded",
+                  "/debug/pprof/mutex?format=folded"):
+        assert "secret" not in exporter.get(route).text
+
+
+@pytest.mark.parametrize("folders, name, expected", [
+    (["d"] * 30, "f", r"file \.\.\.(/d)+/f \(path cut short\) on .*"),
+    ([], "n" * 200, r"file \.\.\./n{127}\.\.\. \(path cut short\) on .*")], ids=["deep", "long"])
+def test_a_path_that_is_cut_short_says_so(node, tmp_path, folders, name, expected):
+    tmp_path.joinpath(*folders).mkdir(parents=True, exist_ok=True)
+    rows = report(node, "--json", "--reason=file_lock", "--by=object", "--", sys.executable, "-c",
+                  FIGHT, tmp_path.joinpath(*folders, name)).output
+    assert re.fullmatch(expected, json.loads(rows)["rows"][0]["name"])

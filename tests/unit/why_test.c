@@ -1,0 +1,189 @@
+/* Findings, on made-up waits that pass through the real history. */
+#include "exporter/collection/well_known.h"
+#include "exporter/query/why.h"
+#include "scene.h"
+#include "unit.h"
+
+#define VIEW CLEANUP(ref_put_indirect) const struct history_view
+
+static const struct filter everything;
+static const struct status status = {
+    .features = {[FEATURE_LOCKS] = {true}, [FEATURE_BLOCKED] = {true}}};
+static struct scene scene;
+static struct history *history;
+
+static int set_up(UNUSED void **state)
+{
+    scene = scene_new();
+    history = history_new(&(struct config){0});
+    return 0;
+}
+
+static int tear_down(UNUSED void **state)
+{
+    history_free(history);
+    scene_free(&scene);
+    return 0;
+}
+
+static void pass(unsigned seconds)
+{
+    for (unsigned i = 0; i < seconds; i++) {
+        history_add(history, &scene.batch);
+        scene_next(&scene, 1);
+    }
+}
+
+static struct party task(uint32_t pid, const char *comm)
+{
+    return scene_party(&scene, pid, comm, "/", "function");
+}
+
+static struct wait *stall(struct party waiter, const char *lock, struct party holder, uint64_t ms)
+{
+    struct wait *wait =
+        scene_wait(&scene, scene_lock(lock, LOCK_MUTEX), waiter, holder, ms * NS_PER_MS, 1);
+    struct part *part = xcalloc(1, sizeof(*part));
+
+    *part = (struct part){chain_prepend(&holder, NULL, NULL), wait->wait_ns,
+                          .cause = holder.known ? CAUSE_CPU_LIMIT : CAUSE_UNKNOWN};
+    *vec_push(&scene.references) = part->chain;
+    *vec_push(&scene.shares) = (struct share *)part;
+    wait->parts = part;
+    wait->part_count = holder.known;
+    return wait;
+}
+
+/* The texts of the findings, a line each. */
+static char *ask(struct period range)
+{
+    VIEW *view = history_view(history);
+    AUTO_ANSWER struct answer answer;
+    struct buffer lines = {0};
+
+    answer_from_history(&answer, &(struct query){&everything, .limit = 10, .range = range}, view,
+                        HISTORY_NS, &status);
+    buffer_puts(&lines, "");
+    vec_for_each(finding, &answer.findings)
+        buffer_printf(&lines, "%s\n", finding->text);
+    return lines.data;
+}
+
+TEST(repeats_merge_and_the_most_time_comes_first)
+{
+    stall(task(1, "cron"), "cgroup_mutex", task(9, "runc"), 500);
+    for (uint32_t i = 0; i < 3; i++) {
+        stall(task(10 + i, "web"), "rtnl_mutex", task(8, "cni"), 300);
+        pass(1);
+    }
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_string_equal(
+        text, "web lost 900.00 ms in 3 waits, for a turn to read or change network settings. It "
+              "was held by cni (pid 8), which was stopped by its CPU limit.\n"
+              "cron lost 500.00 ms in 1 wait, for a turn to change cgroups. It was held by runc "
+              "(pid 9), which was stopped by its CPU limit.\n");
+}
+
+TEST(two_culprits_are_two_findings)
+{
+    stall(task(1, "web"), "rtnl_mutex", task(8, "cni"), 600);
+    stall(task(1, "web"), "rtnl_mutex", task(9, "ethtool"), 400);
+    pass(1);
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_non_null(strstr(text, "lost 600.00 ms"));
+    assert_non_null(strstr(strchr(text, '\n'), "ethtool"));
+}
+
+TEST(an_unknown_holder_and_an_estimate_are_said)
+{
+    struct wait *wait = stall(task(1, "web"), "my.lock", task(0, ""), 10);
+
+    wait->weight = wait->count = 64;
+    wait->total_ns = 64 * wait->wait_ns;
+    pass(1);
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_string_equal(text, "web lost an estimated 640.00 ms in 64 waits, for a kernel lock "
+                              "named my.lock. Who held it is unknown.\n");
+}
+
+/* The two are alike in all but their time and length, and end up in one step of the history. */
+TEST(a_range_has_its_own_stall_alone_and_shows_the_same_later)
+{
+    struct period ranges[2];
+    char *fresh[2];
+
+    for (unsigned i = 0; i < 2; i++) {
+        ranges[i] = (struct period){scene.batch.end_ns - 30 * NS_PER_S,
+                                    scene.batch.end_ns + 30 * NS_PER_S};
+        stall(task(1, "web"), "rtnl_mutex", task(8, "cni"), 800 + i);
+        pass(120);
+        fresh[i] = ask(ranges[i]);
+    }
+    assert_true(starts_with(fresh[0], "web lost 800.00 ms in 1 wait,"));
+    assert_true(starts_with(fresh[1], "web lost 801.00 ms in 1 wait,"));
+    pass(3000);
+    for (unsigned i = 0; i < 2; i++) {
+        AUTO_FREE char *later = ask(ranges[i]);
+
+        assert_string_equal(later, fresh[i]);
+        free(fresh[i]);
+    }
+}
+
+TEST(times_are_read_in_both_forms)
+{
+    static const char *const same[] = {"2100-01-01T00:00:00Z", "2100-01-01T02:30:00+02:30",
+                                       "2099-12-31t23:00:00.000-01:00", "4102444800"};
+    static const char *const bad[] = {"", "now", "2100-01-01", "2100-13-01T00:00:00Z", "-5", "1x"};
+    uint64_t ns;
+
+    for (size_t i = 0; i < ARRAY_SIZE(same); i++) {
+        assert_int_equal(time_parse(same[i], &ns), 0);
+        assert_in_range(clock_unix_seconds(ns) + 0.5, 4102444800, 4102444800);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        assert_int_not_equal(time_parse(bad[i], &ns), 0);
+}
+
+static void put_row(struct buffer *table, const char *name, const struct well_known *known)
+{
+    if (known->cure)
+        buffer_printf(table, "| `%s` | %s | %s |\n", name, known->what, known->cure);
+}
+
+TEST(the_runbooks_have_the_same_cures)
+{
+    AUTO_BUFFER struct buffer locks = {0}, causes = {0}, file = {0};
+
+    for (const struct well_known *lock = well_known_locks; lock->name; lock++)
+        put_row(&locks, lock->name, lock);
+    for (enum cause cause = 0; cause < CAUSES; cause++)
+        put_row(&causes, cause_name(cause), &well_known_causes[cause]);
+    assert_int_equal(buffer_read_file(&file, "../../docs/runbooks.md", 1 << 20), 0);
+    if (!strstr(file.data, locks.data) || !strstr(file.data, causes.data)) {
+        (void)fprintf(stderr, "%s\n%s", locks.data, causes.data);
+        fail_msg("docs/runbooks.md does not have exactly the lines above");
+    }
+}
+
+#define WITH_HISTORY(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_HISTORY(repeats_merge_and_the_most_time_comes_first),
+        WITH_HISTORY(two_culprits_are_two_findings),
+        WITH_HISTORY(an_unknown_holder_and_an_estimate_are_said),
+        WITH_HISTORY(a_range_has_its_own_stall_alone_and_shows_the_same_later),
+        cmocka_unit_test(times_are_read_in_both_forms),
+        cmocka_unit_test(the_runbooks_have_the_same_cures),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
