@@ -64,20 +64,20 @@ bool ends_with(const char *text, const char *suffix);
          ? qsort((void *)(vec)->at, (vec)->count, sizeof(__typeof__(*(vec)->at)), compare) \
          : (void)0)
 /* A binary search: how many items come before the first for which `condition` is false. */
-#define vec_partition(item, vec, condition)                                \
-    ({                                                                     \
-        size_t low_ = 0, high_ = (vec)->count;                             \
-                                                                           \
-        while (low_ < high_) {                                             \
-            size_t middle_ = low_ + (high_ - low_) / 2;                    \
-            const __typeof__(*(vec)->at) *(item) = &(vec)->at[middle_];    \
-                                                                           \
-            if (condition)                                                 \
-                low_ = middle_ + 1;                                        \
-            else                                                           \
-                high_ = middle_;                                           \
-        }                                                                  \
-        low_;                                                              \
+#define vec_partition(item, vec, condition)                             \
+    ({                                                                  \
+        size_t low_ = 0, high_ = (vec)->count;                          \
+                                                                        \
+        while (low_ < high_) {                                          \
+            size_t middle_ = low_ + (high_ - low_) / 2;                 \
+            const __typeof__(*(vec)->at) *(item) = &(vec)->at[middle_]; \
+                                                                        \
+            if (condition)                                              \
+                low_ = middle_ + 1;                                     \
+            else                                                        \
+                high_ = middle_;                                        \
+        }                                                               \
+        low_;                                                           \
     })
 /* Removes the items for which `condition` is false, and keeps the order. */
 #define vec_keep(item, vec, condition)        \

@@ -116,15 +116,15 @@ static __noinline void report_user_stack(void *context, __u64 now_ns)
     struct task_struct *task = bpf_get_current_task_btf();
     struct subject subject = {.type = RECORD_USER_STACK};
     __u64 position;
-    struct record *record = task->flags & (TASK_IS_KERNEL_THREAD | TASK_SERVES_IO_URING) || !task->mm
-                                ? NULL
-                                : record_start(&subject, now_ns, &position);
+    struct record *record =
+        task->flags & (TASK_IS_KERNEL_THREAD | TASK_SERVES_IO_URING) || !task->mm
+            ? NULL
+            : record_start(&subject, now_ns, &position);
 
     if (!record)
         return;
 
-    __u64 top =
-        ON_X86 ? PEEK(struct pt_regs___x86, registers_of(bpf_get_current_task()), sp) : 0;
+    __u64 top = ON_X86 ? PEEK(struct pt_regs___x86, registers_of(bpf_get_current_task()), sp) : 0;
 
     record->task = (struct task_info){.pid = task->tgid, .tid = task->pid};
     record->switches = switches_of(task);

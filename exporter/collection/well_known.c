@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define GRACE_PERIOD                                                                          \
+#define GRACE_PERIOD                                                                         \
     "In an RCU grace period the kernel waits until no CPU can still be using what is being " \
     "removed."
 /* Its label is often that of the function that waited, as nothing else tells what it is part of. */

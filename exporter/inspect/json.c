@@ -220,8 +220,8 @@ static json_t *json_of_finding(const struct finding *finding)
     json_object_update_new(object, json_of_resource(&story->resource));
     set_purpose(object, finding->object.row ? finding->object.row->object : NULL,
                 finding->syscall.row ? finding->syscall.row->syscall : NULL);
-    json_object_update_new(object,
-                           json_of_part(&part, story->culprit.workload ? &story->culprit : NULL));
+    json_object_update_new(
+        object, json_of_part(&part, finding->culprit.row ? &finding->culprit.row->culprit : NULL));
     set_seconds(object, "unknown_seconds", finding->cause_ns[CAUSE_UNKNOWN]);
     if (finding->advice)
         set_text(object, "advice", finding->advice);

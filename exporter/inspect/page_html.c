@@ -130,6 +130,7 @@ void html_section(struct page *page, const char *id, const char *title, const ch
 
 struct result page_query(const struct page *page, unsigned keys, enum sort_key sort, size_t limit)
 {
-    return query_history(&(struct query){&page->parameters->filter, keys, sort, limit, true, page->parameters->query.range}, page->view,
-                         page->parameters->window_ns);
+    return query_history(&(struct query){&page->parameters->filter, keys, sort, limit, true,
+                                         page->parameters->query.range},
+                         page->view, page->parameters->window_ns);
 }

@@ -204,7 +204,9 @@ char *parameters_read(struct parameters *parameters, const struct inspect_reques
     bool seen[ARRAY_SIZE(known)] = {0};
     size_t bytes = 0;
 
-    *parameters = (struct parameters){.query = {&parameters->filter, BY_LOCK, SORT_TOTAL, .limit = route & (ROUTE_PAGE | ROUTE_WHY) ? 10 : 100}};
+    *parameters =
+        (struct parameters){.query = {&parameters->filter, BY_LOCK, SORT_TOTAL,
+                                      .limit = route & (ROUTE_PAGE | ROUTE_WHY) ? 10 : 100}};
     for (size_t i = 0; i < request->parameter_count; i++) {
         const struct inspect_parameter *given = &request->parameters[i];
         size_t at = 0;

@@ -135,7 +135,8 @@ static int read_next(void *context, UNUSED int *readable)
 
     pthread_mutex_lock(&spaces->mutex);
 
-    struct address_space *space = spaces->queue.count ? spaces->queue.at[--spaces->queue.count] : NULL;
+    struct address_space *space =
+        spaces->queue.count ? spaces->queue.at[--spaces->queue.count] : NULL;
 
     if (space)
         space->state = SPACE_BEING_READ;

@@ -73,7 +73,7 @@ struct stack {
     bool on_semaphore;   /* this and the next: with STACK_ASLEEP */
     enum reason reason;
     unsigned depth, user_depth; /* the outermost `user_depth` are in user space */
-    const char *frames[]; /* innermost first */
+    const char *frames[];       /* innermost first */
 };
 
 /* Returns a new reference, or NULL if no frame can be named. `addresses` are innermost first.

@@ -212,9 +212,10 @@ const struct stack *stacks_get(struct stacks *stacks, const struct symbols *imag
 const struct stack *stacks_extend(struct stacks *stacks, const struct stack *stack,
                                   const char *const *user_frames, unsigned count)
 {
-    struct contents contents = {stack->function,     stack->through_unlock, stack->through_lock,
-                                stack->on_semaphore, stack->reason,
-                                .user_depth = MIN(count, MAX_FRAMES - stack->depth)};
+    struct contents contents = {
+        stack->function,     stack->through_unlock,
+        stack->through_lock, stack->on_semaphore,
+        stack->reason,       .user_depth = MIN(count, MAX_FRAMES - stack->depth)};
 
     memcpy(contents.frames, stack->frames, stack->depth * sizeof(char *));
     memcpy(contents.frames + stack->depth, user_frames, contents.user_depth * sizeof(char *));

@@ -9,6 +9,8 @@
 /* A culprit with a smaller share of what a task lost to one thing gets no finding of its own. */
 #define LEAST_CULPRIT_SHARE 0.2
 #define STUCK_NS NS_PER_S
+/* A culprit's own waiting is told with its victim's, unless it is over so many times as much. */
+#define MOST_OWN_WAITING 4
 
 /* All that tasks of one name and workload lost to one lock or reason. */
 struct loss_sum {
@@ -21,6 +23,7 @@ struct finding_draft {
     struct finding finding;
     struct loss_sum *loss;
     VEC(const struct row *) rows; /* largest first */
+    uint64_t culprit;             /* its task_key, or 0 */
     bool omitted;
 };
 
@@ -75,6 +78,7 @@ static void add_to_draft(struct map *drafts, struct map *losses, const struct ro
     struct finding *finding = &draft->finding;
 
     draft->loss = loss;
+    draft->culprit = key[1];
     *vec_push(&draft->rows) = row;
     finding->ns += row->total_ns;
     finding->count += row->count;
@@ -92,6 +96,11 @@ static void add_to_draft(struct map *drafts, struct map *losses, const struct ro
 static uint64_t story_of(const struct row *row)
 {
     return row->cause == CAUSE_UNKNOWN ? 0 : task_key(&row->culprit) + row->cause + 1;
+}
+
+static uint64_t culprit_of(const struct row *row)
+{
+    return task_key(&row->culprit);
 }
 
 static uint64_t holder_of(const struct row *row)
@@ -155,6 +164,10 @@ static struct finding complete(const struct finding_draft *draft)
         if (finding.story.ns < finding.ns / 5 || finding.story.row->cause != CAUSE_UNKNOWN)
             finding.story = (struct commonest){draft->rows.at[0], draft->rows.at[0]->total_ns, 1};
     }
+    finding.culprit =
+        culprit_of(finding.story.row) ? finding.story : find_commonest(draft, culprit_of);
+    if (!culprit_of(finding.story.row) && finding.culprit.ns < finding.ns / 20)
+        finding.culprit = (struct commonest){0};
     finding.text = wording_of_finding(&finding);
     finding.advice = wording_advice(&finding);
     return finding;
@@ -182,6 +195,26 @@ static bool is_told_elsewhere(const struct finding_draft *draft)
     return false;
 }
 
+/* A task that waits for no other is doing slow work of its own. If others are stuck behind that
+ * work, they are the news. */
+static bool join_a_victim(const struct finding_draft *draft, const draft_list *ranked)
+{
+    const struct row *row = draft->rows.at[0];
+
+    vec_for_each(other, ranked) {
+        struct finding_draft *victim = *other;
+
+        if (!draft->culprit && !victim->omitted && !victim->finding.own.row &&
+            victim->culprit == task_key(&row->party) &&
+            victim->culprit != task_key(&victim->rows.at[0]->party) &&
+            victim->finding.ns >= draft->finding.ns / MOST_OWN_WAITING) {
+            victim->finding.own = (struct commonest){row, draft->finding.ns, 1};
+            return true;
+        }
+    }
+    return false;
+}
+
 static int most_lost_first(const void *a, const void *b)
 {
     return COMPARE((*(struct finding_draft *const *)b)->finding.ns,
@@ -202,6 +235,8 @@ static void choose_findings(struct answer *answer, const struct map *drafts, siz
     /* From the least, so that of two that tell of each other the larger stays. */
     for (size_t i = ranked.count; i > 0; i--)
         ranked.at[i - 1]->omitted = is_told_elsewhere(ranked.at[i - 1]);
+    for (size_t i = 0; i < MIN(ranked.count, limit); i++)
+        ranked.at[i]->omitted = ranked.at[i]->omitted || join_a_victim(ranked.at[i], &ranked);
     vec_for_each(draft, &ranked)
         if (!(*draft)->omitted && answer->finding_count++ < limit)
             *vec_push(&answer->findings) = complete(*draft);

@@ -22,6 +22,8 @@ struct commonest {
 struct finding {
     struct commonest story; /* of the cause and the culprit. Its row has the waiter and the chain */
     struct commonest object, syscall, comm;
+    struct commonest culprit; /* the story's, or else that of most of the other time */
+    struct commonest own;     /* what the culprit waited for itself, outside its holds too */
     uint64_t ns, count, error_ns, cause_ns[CAUSES];
     struct period period;
     bool ongoing, adopted, estimated;

@@ -160,7 +160,8 @@ static void put_chain(struct buffer *out, const struct finding *finding, const s
             buffer_printf(out, first ? "%s %s by " : "%s, %s by ", first ? was : "", holds(known));
             if (first && link->task.pid && strcmp(link->task.comm, row->party.comm) == 0 &&
                 !link->task.kernel_thread)
-                buffer_puts(out, link->task.pid == row->party.pid ? "another thread of " : "another ");
+                buffer_puts(out,
+                            link->task.pid == row->party.pid ? "another thread of " : "another ");
             put_task(out, &link->task, true);
         }
         if (!link->waited_for.name) {
@@ -188,7 +189,8 @@ static void put_story(struct buffer *out, const struct finding *finding)
                                        ? &(const struct chain){.task = row->culprit}
                                        : NULL;
 
-    if (!chain && (row->cause == cause_of_resource(&row->resource) || row->cause == CAUSE_UNKNOWN)) {
+    if (!chain &&
+        (row->cause == cause_of_resource(&row->resource) || row->cause == CAUSE_UNKNOWN)) {
         if (resource_reason(&row->resource) == REASON_LOCK ||
             row->cause == (enum cause)REASON_FILE_LOCK)
             buffer_printf(out, " Who %s it is unknown.", row->ongoing ? "holds" : "held");
@@ -207,6 +209,22 @@ static void put_story(struct buffer *out, const struct finding *finding)
     else
         buffer_printf(out, "was held up by %s", well_known_causes[row->cause].what);
     buffer_puts(out, row->cause == CAUSE_UNKNOWN ? ". What held that up is unknown." : ".");
+}
+
+static void put_culprit(struct buffer *out, const struct finding *finding)
+{
+    if (finding->culprit.row && finding->culprit.row != finding->story.row) {
+        buffer_puts(out, " At other times it was held up by ");
+        put_task(out, &finding->culprit.row->culprit, true);
+        buffer_putc(out, '.');
+    }
+    if (finding->own.row) {
+        buffer_puts(out, " Meanwhile ");
+        text_printable(out, finding->own.row->party.comm);
+        buffer_printf(out, " itself spent %s waiting for ", duration_format(finding->own.ns).text);
+        put_resource(out, &finding->own.row->resource);
+        buffer_putc(out, '.');
+    }
 }
 
 static void put_other_causes(struct buffer *out, const struct finding *finding)
@@ -238,6 +256,7 @@ char *wording_of_finding(const struct finding *finding)
     put_loss(&out, finding);
     put_story(&out, finding);
     put_other_causes(&out, finding);
+    put_culprit(&out, finding);
     put_meaning(&out, known_goal(finding));
     for (const struct chain *link = finding->story.row->chain; link; link = link->next)
         put_meaning(&out, known_link(link));

@@ -242,9 +242,10 @@ int report_main(int argc, char **argv)
     /* For `report`, the kernel side applies the filters by id even to the exact counts, which the
      * query may use only if it does not have to apply them again. */
     struct filter rest = options.why ? options.filter : filter_without_ids(&options.filter);
-    struct run run = {
-        .options = &options,
-        .answer.result.query = {&rest, options.keys, options.sort, .limit = options.entries && !options.why ? options.entries : SIZE_MAX}};
+    struct run run = {.options = &options,
+                      .answer.result.query = {
+                          &rest, options.keys, options.sort,
+                          .limit = options.entries && !options.why ? options.entries : SIZE_MAX}};
 
     sigemptyset(&run.signals);
     sigaddset(&run.signals, SIGINT);

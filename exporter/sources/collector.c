@@ -17,7 +17,8 @@
 /* A filter that has matched nothing for this long is worth a warning, misspelt or not. */
 #define AUDIT_PATIENCE_NS (60 * NS_PER_S)
 
-static const struct source *const sources[] = {&user_stack_source, &lock_source, &sleep_source, &section_source};
+static const struct source *const sources[] = {&user_stack_source, &lock_source, &sleep_source,
+                                               &section_source};
 
 struct collector {
     struct source_context context;

@@ -26,7 +26,8 @@ def flags(*command):
     return re.findall(r"^  (-.*)\n      (.*)$", run(build.exporter(), *command, "--help"), re.M)
 
 
-@pytest.mark.parametrize("section, command", [("flags", []), ("report flags", ["report"])])
+@pytest.mark.parametrize("section, command", [("flags", []), ("report flags", ["report"]),
+                                              ("why flags", ["why"])])
 def test_the_flags_are_those_that_have_been_released(section, command):
     assert {form for form, _ in flags(*command)} == released(section)
 
@@ -36,11 +37,13 @@ def test_the_manual_lists_exactly_the_flags():
     assert listed == flags()
 
 
-def test_the_manual_has_every_option_of_report():
-    own = {form for form, _ in flags("report")} - {form for form, _ in flags()}
+@pytest.mark.parametrize("command", ["report", "why"])
+def test_the_manual_has_every_option_of_a_command(command):
+    own = {form for form, _ in flags(command)} - {form for form, _ in flags()}
+    text = manual("report.md") + manual(f"{command}.md")
     assert own
     for form in own:
-        assert any(name in manual("report.md") for name in re.findall(r"-[-a-zA-Z.]+", form)), form
+        assert any(name in text for name in re.findall(r"-[-a-zA-Z.]+", form)), form
 
 
 def test_released_routes_answer_and_are_in_the_manual(shared_exporter):

@@ -100,6 +100,25 @@ def test_stacks_and_separated_fields(node):
     assert int(row["total wait"]) > 190e6 and re.fullmatch("[0-9a-f]{16}", row["address"])
 
 
+def test_more_of_perfs_options_work_or_say_why_not(node, tmp_path):
+    process = report(node, "-F", "contended,wait_max", "-k", "acquired", "-Y", "mutex:spin", "-f",
+                     "-M", "16384", "--stack-skip", "3", "--kallsyms", "/proc/kallsyms",
+                     "--output", tmp_path / "out", *known(node))
+    heading, row, *_ = (tmp_path / "out").read_text().splitlines()
+    assert re.split(r"\s\s+", heading.strip())[:3] == ["contended", "max wait", "type"]
+    assert "file.f_pos_lock" in row and process.output == ""
+    for note in ("-M has no effect", "--stack-skip has no effect", "-f has no effect", "mutex:spin"):
+        assert note in process.errors
+
+
+def test_a_hang_up_prints_what_there_is(node):
+    process, pid = start_report(node, "-L", "f_pos_lock")
+    with process:
+        node.workload("known", rounds=2)
+        node.signal(pid, signal.SIGHUP)
+        assert "file.f_pos_lock" in process.finish()
+
+
 def test_estimates_losses_and_idle_filters_are_told(node):
     storm = ["--", build.workload(node.architecture), "storm", "--kind=lseek", "--seconds=0.5"]
     errors = report(node, "--bpf.ring-size=8", "-L", "f_pos_lock,no_such_lock", *storm).errors

@@ -99,6 +99,7 @@ TEST(durations_are_read_as_users_write_them)
                 {"1.5ms", 1500000},
                 {".5s", 500000000},
                 {"1m30s", 90 * NS_PER_S},
+                {"1w", 604800 * NS_PER_S},
                 {"1d2h", 93600 * NS_PER_S}};
     static const char *const bad[] = {"",    "5",    "s",    "-1s",  "+1s",    "1 s",
                                       "1sx", "1e3s", "nans", "0x1s", "1.2.3s", "1m30"};

@@ -43,7 +43,7 @@ static struct result ask(const struct filter *filter, unsigned keys, unsigned se
 {
     VIEW *view = history_view(history);
 
-    return query_history(&(struct query){filter, keys, SORT_TOTAL, SIZE_MAX}, view,
+    return query_history(&(struct query){filter, keys, SORT_TOTAL, .limit = SIZE_MAX}, view,
                          seconds * NS_PER_S);
 }
 

@@ -98,6 +98,19 @@ TEST(two_culprits_are_two_findings)
     assert_non_null(strstr(strchr(text, '\n'), "ethtool"));
 }
 
+TEST(a_culprits_own_waiting_is_told_with_its_victims)
+{
+    stall(task(8, "cni"), "my.lock", task(0, ""), 900);
+    stall(task(1, "web"), "rtnl_mutex", task(8, "cni"), 300);
+    pass(1);
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_true(starts_with(text, "web lost 300.00 ms"));
+    assert_true(ends_with(text, " Meanwhile cni itself spent 900.00 ms waiting for a kernel lock "
+                                "named my.lock.\n"));
+}
+
 TEST(an_unknown_holder_and_an_estimate_are_said)
 {
     struct wait *wait = stall(task(1, "web"), "my.lock", task(0, ""), 10);
@@ -119,8 +132,8 @@ TEST(a_range_has_its_own_stall_alone_and_shows_the_same_later)
     char *fresh[2];
 
     for (unsigned i = 0; i < 2; i++) {
-        ranges[i] = (struct period){scene.batch.end_ns - 30 * NS_PER_S,
-                                    scene.batch.end_ns + 30 * NS_PER_S};
+        ranges[i] =
+            (struct period){scene.batch.end_ns - 30 * NS_PER_S, scene.batch.end_ns + 30 * NS_PER_S};
         stall(task(1, "web"), "rtnl_mutex", task(8, "cni"), 800 + i);
         pass(120);
         fresh[i] = ask(ranges[i]);
@@ -179,6 +192,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_HISTORY(repeats_merge_and_the_most_time_comes_first),
         WITH_HISTORY(two_culprits_are_two_findings),
+        WITH_HISTORY(a_culprits_own_waiting_is_told_with_its_victims),
         WITH_HISTORY(an_unknown_holder_and_an_estimate_are_said),
         WITH_HISTORY(a_range_has_its_own_stall_alone_and_shows_the_same_later),
         cmocka_unit_test(times_are_read_in_both_forms),

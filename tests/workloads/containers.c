@@ -75,5 +75,6 @@ WORKLOAD(incident_mounts, "mounts in new namespaces queue up: rcu_state.exp_mute
     /* From here on, no mount reaches the node's own namespace. */
     CHECK(unshare(CLONE_NEWNS));
     CHECK(mount("none", "/", "none", MS_REC | MS_PRIVATE, NULL));
-    run_loops(&(struct loop){.step = step_mount, .name = "runtime", .count = TASKS, .process = true}, 1);
+    run_loops(
+        &(struct loop){.step = step_mount, .name = "runtime", .count = TASKS, .process = true}, 1);
 }

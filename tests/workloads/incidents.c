@@ -45,7 +45,8 @@ static void step_allocate(struct loop *loop)
 /* --mib=256 */
 WORKLOAD(incident_remap, "a service freezes while one thread unmaps a table: mm_struct.mmap_lock")
 {
-    const struct loop loops[] = {{.step = step_replace_table, .name = "reloader"}, {.step = step_allocate, .name = "service"}};
+    const struct loop loops[] = {{.step = step_replace_table, .name = "reloader"},
+                                 {.step = step_allocate, .name = "service"}};
 
     table_bytes = (size_t)option_number("mib", 256) << 20;
     run_loops(loops, ARRAY_SIZE(loops));
@@ -108,7 +109,10 @@ WORKLOAD(incident_listing, "daemons hang behind a directory listing: kernfs_root
 WORKLOAD(incident_cgroups, "container starts queue up: cgroup_mutex")
 {
     make_parents();
-    run_loops(&(struct loop){.step = step_churn_cgroup, .name = "runtime", .count = TASKS, .process = true}, 1);
+    run_loops(
+        &(struct loop){
+            .step = step_churn_cgroup, .name = "runtime", .count = TASKS, .process = true},
+        1);
 }
 
 static int route_socket, ioctl_socket;
@@ -186,5 +190,8 @@ WORKLOAD(incident_create, "file creation stops scaling: a directory's inode.i_rw
     int count = (int)option_number("processes", TASKS);
 
     directory = scratch_directory();
-    run_loops(&(struct loop){.step = step_create_file, .name = "spooler", .count = count, .process = true}, 1);
+    run_loops(
+        &(struct loop){
+            .step = step_create_file, .name = "spooler", .count = count, .process = true},
+        1);
 }

@@ -7,8 +7,8 @@ struct loop {
     void (*step)(struct loop *loop);
     void *argument;
     const char *name; /* the default of --comm */
-    int count;    /* how many such tasks; 0 means 1 */
-    bool process; /* rather than a thread */
+    int count;        /* how many such tasks; 0 means 1 */
+    bool process;     /* rather than a thread */
 
     /* Each task has its own copy of the struct, with these filled in. */
     int index;
