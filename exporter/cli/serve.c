@@ -20,7 +20,8 @@ struct server {
     struct collector *collector; /* NULL on a node that cannot be traced */
     struct aggregator *aggregator;
     struct board board;
-    sigset_t stop_signals;
+    struct http *http;
+    sigset_t signals;
     uint64_t trimmed_ns;
 };
 
@@ -48,8 +49,11 @@ static void harvest(struct server *server)
 static bool sleep_for(const struct server *server, uint64_t ns)
 {
     struct timespec timeout = {(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+    int number = sigtimedwait(&server->signals, NULL, &timeout);
 
-    return sigtimedwait(&server->stop_signals, NULL, &timeout) < 0;
+    if (number == SIGHUP)
+        http_reload(server->http);
+    return number < 0 || number == SIGHUP;
 }
 
 static void harvest_until_stopped(struct server *server)
@@ -106,21 +110,21 @@ static int trace_and_serve(struct server *server, const struct filter *filter)
 int serve(const struct config *config, const struct filter *filter)
 {
     struct server server = {.config = config, .board = BOARD_INIT};
-    struct http *http = NULL;
 
     /* Every thread inherits the mask, so only sleep_for takes these. */
-    sigemptyset(&server.stop_signals);
-    sigaddset(&server.stop_signals, SIGTERM);
-    sigaddset(&server.stop_signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &server.stop_signals, NULL);
+    sigemptyset(&server.signals);
+    sigaddset(&server.signals, SIGTERM);
+    sigaddset(&server.signals, SIGINT);
+    sigaddset(&server.signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &server.signals, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
     log_start_writer();
 
-    int error = http_new(&http, config, &server.board);
+    int error = http_new(&server.http, config, &server.board);
 
     if (!error)
         error = trace_and_serve(&server, filter);
-    http_free(http);
+    http_free(server.http);
     board_publish(&server.board, NULL);
     aggregator_free(server.aggregator);
     collector_free(server.collector);

@@ -214,6 +214,18 @@ int http_new(struct http **out, const struct config *config, struct board *board
     return error;
 }
 
+void http_reload(struct http *http)
+{
+    const char *path = http->config->web.config_file;
+
+    if (!path || !*path) {
+        log_info("nothing to reload, as there is no --web.config.file");
+        return;
+    }
+    atomic_store(&http->reload.requested, true);
+    eventfd_write(http->wake_fd, 1);
+}
+
 void http_free(struct http *http)
 {
     if (!http)

@@ -81,8 +81,20 @@ static int prepare_tls(struct reading *reading)
                : 0;
 }
 
-/* On the worker. A change counts once two readings agree: a file that is caught half written, and
- * so perhaps without its users, must not take effect. */
+/* A file that is cut short, or emptied while it is saved, is often still valid. */
+static int check_change(struct reading *reading, const struct web_config *before)
+{
+    const struct web_config *after = &reading->security->config;
+    const char *loss = web_config_loss(before, after);
+
+    if (!loss && after->tls.enabled == before->tls.enabled)
+        return 0;
+    buffer_printf(&reading->error, "it would %s, which takes a restart", loss ?: "turn TLS on");
+    return -EINVAL;
+}
+
+/* On the worker. Unless someone asked for it, a change counts once two readings agree, so that a
+ * file that is caught half written does not take effect. */
 static void run(struct job *base)
 {
     struct reload_job *job = (struct reload_job *)base;
@@ -91,14 +103,10 @@ static void run(struct job *base)
     bool settled = reading.hash == job->last_read;
 
     job->last_read = reading.hash;
-    if (!settled || reading.hash == job->last_tried)
+    if (!job->requested && (!settled || reading.hash == job->last_tried))
         return;
     job->last_tried = reading.hash;
-    if (!error && reading.security->config.tls.enabled != job->tls) {
-        buffer_puts(&reading.error, "turning TLS on or off takes a restart");
-        error = -EINVAL;
-    }
-    if (error || prepare_tls(&reading))
+    if (error || check_change(&reading, &job->in_force->config) || prepare_tls(&reading))
         log_warn("--web.config.file %s: %s; the settings from before stay in force", job->path,
                  buffer_text(&reading.error));
     else
@@ -116,8 +124,8 @@ int reload_start(struct reload *reload, const char *path)
         return fail(-EINVAL, "--web.config.file %s: %s", path, buffer_text(&reading.error));
     reload->security = TAKE(reading.security);
     reload->due_ns = clock_now_ns() + RELOAD_INTERVAL_NS;
-    reload->job = (struct reload_job){{.run = run}, path,         reload->security->tls != NULL,
-                                      reading.hash, reading.hash, NULL};
+    reload->job = (struct reload_job){
+        .job.run = run, .path = path, .last_read = reading.hash, .last_tried = reading.hash};
     return 0;
 }
 
@@ -133,7 +141,11 @@ uint64_t reload_tick(struct http *http, uint64_t now_ns)
             log_info("reloaded %s", reload->job.path);
         }
     }
-    if (reload->due_ns <= now_ns)
+    if (reload->due_ns == NEVER)
+        return NEVER;
+    reload->job.requested = atomic_exchange(&reload->requested, false);
+    reload->job.in_force = reload->security;
+    if (reload->job.requested || reload->due_ns <= now_ns)
         reload->due_ns = worker_submit(&reload->worker, &reload->job.job, false)
                              ? NEVER
                              : now_ns + RELOAD_INTERVAL_NS;

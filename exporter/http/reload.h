@@ -19,10 +19,12 @@ struct reload {
     struct worker worker;
     const struct security *security; /* NULL without the flag */
     uint64_t due_ns;                 /* NEVER while the worker has the job */
+    atomic_bool requested;           /* any thread may set it */
     struct reload_job {
         struct job job;
         const char *path;
-        bool tls;
+        const struct security *in_force; /* not replaced while the worker has the job */
+        bool requested;
         uint64_t last_read, last_tried; /* hashes of the files */
         const struct security *loaded;
     } job;

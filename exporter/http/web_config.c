@@ -260,9 +260,14 @@ static int read_root(struct reader *reader, void *config)
     return read_mapping(reader, read_setting, &(struct section){settings, config, false});
 }
 
+static bool verifies_certificate(const struct tls_settings *tls)
+{
+    return tls->client_auth >= CLIENT_CERT_VERIFY_IF_GIVEN;
+}
+
 static const char *contradiction(const struct tls_settings *tls)
 {
-    bool verifies = tls->client_auth >= CLIENT_CERT_VERIFY_IF_GIVEN;
+    bool verifies = verifies_certificate(tls);
 
     if (!tls->cert.text == !tls->cert.file)
         return "give one of cert_file and cert";
@@ -291,6 +296,46 @@ int web_config_parse(struct web_config *config, const char *text, size_t size, s
     if (cause)
         buffer_printf(error, "tls_server_config: %s", cause);
     return cause ? -EINVAL : 0;
+}
+
+static bool requires_certificate(const struct tls_settings *tls)
+{
+    return tls->client_auth == CLIENT_CERT_REQUIRE_ANY ||
+           tls->client_auth == CLIENT_CERT_REQUIRE_AND_VERIFY;
+}
+
+static bool lacks_a_header(const struct web_config *before, const struct web_config *after)
+{
+    map_for_each(string_value, value, &before->headers)
+        if (!map_find(&after->headers, map_key(value), strlen(map_key(value))))
+            return true;
+    return false;
+}
+
+const char *web_config_loss(const struct web_config *before, const struct web_config *after)
+{
+    const struct tls_settings *old = &before->tls, *new = &after->tls;
+    const struct {
+        bool lost;
+        const char *what;
+    } losses[] = {
+        {old->enabled && !new->enabled, "turn TLS off"},
+        {before->users.count && !after->users.count, "turn passwords off"},
+        {requires_certificate(old) && !requires_certificate(new),
+         "admit clients with no certificate"},
+        {verifies_certificate(old) && !verifies_certificate(new),
+         "stop verifying client certificates"},
+        {old->allowed_sans.count && !new->allowed_sans.count, "remove client_allowed_sans"},
+        {old->min_version > new->min_version, "lower min_version"},
+        {old->max_version > new->max_version, "lower max_version"},
+        {old->groups.count && !new->groups.count, "remove curve_preferences"},
+        {lacks_a_header(before, after), "remove one of the headers"},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(losses); i++)
+        if (losses[i].lost)
+            return losses[i].what;
+    return NULL;
 }
 
 void web_config_free(struct web_config *config)

@@ -43,4 +43,7 @@ struct web_config {
 /* Returns 0, or -EINVAL with the cause in `error`. Either way, free the result. */
 int web_config_parse(struct web_config *config, const char *text, size_t size,
                      struct buffer *error);
+/* The protection that `before` has and `after` lacks, as a phrase that follows "it would"; or NULL.
+ * Other passwords, certificates or names are a change of whom it admits, and no loss. */
+const char *web_config_loss(const struct web_config *before, const struct web_config *after);
 void web_config_free(struct web_config *config);

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import signal
 import ssl
 import threading
 import time
@@ -163,6 +164,77 @@ def test_rotation_needs_no_restart_and_survives_mistakes(node, tmp_path, ca):
         wait_for(lambda: "takes a restart" in server.log, "a warning")
         assert status(server.port, tls=new) == 401
         assert server.log.count("stay in force") == 2
+
+
+def test_sighup_rereads_the_configuration_and_says_how_it_went(node, tmp_path):
+    def hang_up(outcome):
+        before = server.log.count(outcome)
+        server.signal(signal.SIGHUP)
+        wait_for(lambda: server.log.count(outcome) > before, outcome)
+
+    with WebServer(node, tmp_path, config={"basic_auth_users": {"ann": bcrypt("old")}}) as server:
+        hang_up("reloaded")  # with no change, nothing else would have caused that
+        server.configure({"basic_auth_users": {"ann": bcrypt(PASSWORD)}})
+        hang_up("reloaded")
+        assert status(server.port, headers=ANN) == 200
+        server.configure({"basic_auth_user": {}})
+        for _ in range(2):
+            hang_up("unknown setting")
+        assert [status(server.port, headers=headers) for headers in [ANN, {}]] == [200, 401]
+
+    with WebServer(node, tmp_path) as server:
+        hang_up("no --web.config.file")
+        assert status(server.port) == 200
+
+
+def test_an_emptied_file_leaves_the_passwords_on(node, tmp_path):
+    with WebServer(node, tmp_path, config={"basic_auth_users": {"ann": bcrypt("old")}}) as server:
+        server.config_file.write_text("")
+        wait_for(lambda: "it would turn passwords off" in server.log, "a warning")
+        assert status(server.port) == 401
+        server.configure({"basic_auth_users": {"ann": bcrypt(PASSWORD)}})
+        wait_for(lambda: status(server.port, headers=ANN) == 200, "the new password")
+
+
+def test_no_reload_takes_a_protection_away(node, tmp_path, ca):
+    tls = verifying(ca, client_allowed_sans=["127.0.0.1"], min_version="TLS13",
+                    curve_preferences=["X25519"])["tls_server_config"]
+    full = {"tls_server_config": tls, "basic_auth_users": {"ann": bcrypt(PASSWORD)},
+            "http_server_config": {"headers": {"Strict-Transport-Security": "max-age=60"}}}
+    client = ca.client(ca.issue("client"))
+
+    def with_tls(**settings):
+        return {"tls_server_config": tls | settings}
+
+    with WebServer(node, tmp_path, config=full, tls=client) as server:
+        for change, loss in [
+            ({"tls_server_config": None}, "turn TLS off"),
+            ({"basic_auth_users": {}}, "turn passwords off"),
+            (with_tls(client_auth_type="VerifyClientCertIfGiven", client_allowed_sans=None),
+             "admit clients with no certificate"),
+            (with_tls(client_auth_type="RequireAnyClientCert", client_allowed_sans=None,
+                      client_ca_file=None), "stop verifying client certificates"),
+            (with_tls(client_allowed_sans=None), "remove client_allowed_sans"),
+            (with_tls(min_version=None), "lower min_version"),
+            (with_tls(curve_preferences=None), "remove curve_preferences"),
+            ({"http_server_config": None}, "remove one of the headers"),
+        ]:
+            server.configure(full | change)
+            server.signal(signal.SIGHUP)
+            wait_for(lambda: f"it would {loss}, which takes a restart" in server.log, loss)
+            assert status(server.port, tls=client) == 401
+            assert status(server.port, headers=ANN, tls=ca.client()) is None
+        assert "reloaded" not in server.log
+
+
+def test_a_reload_may_add_protection(node, tmp_path, ca):
+    files, client = ca.issue("server"), ca.client(ca.issue("client"))
+    with WebServer(node, tmp_path, config={"tls_server_config": files}, tls=client) as server:
+        server.configure({"tls_server_config": files | {"max_version": "TLS12"}})
+        wait_for(lambda: "it would lower max_version" in server.log, "a warning")
+        server.configure(verifying(ca) | {"basic_auth_users": {"ann": bcrypt(PASSWORD)}})
+        wait_for(lambda: status(server.port, tls=client) == 401, "passwords to be on")
+        assert status(server.port, headers=ANN, tls=ca.client()) is None
 
 
 def test_a_faulty_configuration_stops_the_start(node, tmp_path, ca):
