@@ -1,6 +1,16 @@
-find_program(BPF_CLANG clang REQUIRED)
-find_program(BPF_STRIP NAMES llvm-strip REQUIRED)
-find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
+# bpf_tool(VARIABLE PROGRAM PACKAGE): finds a program, and makes sure that it runs.
+function(bpf_tool variable program package)
+    find_program(${variable} ${program})
+    execute_process(COMMAND ${${variable}} --version RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+    if(failed)
+        unset(${variable} CACHE)
+        message(FATAL_ERROR "The BPF programs need a working ${program}. Install the package "
+                            "${package}, or give its path with -D${variable}=PATH.")
+    endif()
+endfunction()
+
+bpf_tool(BPF_CLANG clang clang)
+bpf_tool(BPF_STRIP llvm-strip llvm)
 pkg_check_modules(LIBBPF REQUIRED IMPORTED_TARGET GLOBAL libbpf>=1.1)
 
 # The BPF target has no system headers of its own, so it borrows the C compiler's.
@@ -14,20 +24,23 @@ if(KLOCK_WERROR)
 endif()
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS *.h)
 
-# bpf_skeleton(NAME [FLAG...]): the header bpf/NAME.skel.h, which embeds the object.
-function(bpf_skeleton name)
+# bpf_object(NAME [FLAG...]): bpf/NAME.inc, the object's bytes as a C string. This takes no bpftool,
+# which on Ubuntu works only with the running kernel's own package.
+function(bpf_object name)
     set(source klock.bpf.c)
-    add_custom_command(OUTPUT ${name}.skel.h BYPRODUCTS ${name}.o DEPENDS ${source} ${headers}
+    add_custom_command(OUTPUT ${name}.inc BYPRODUCTS ${name}.o ${name}.hex
+        DEPENDS ${source} ${headers} VERBATIM
         COMMAND ${BPF_CLANG} ${flags} ${ARGN} -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${name}.o
         COMMAND ${BPF_STRIP} -g ${name}.o
-        COMMAND ${BPFTOOL} gen skeleton ${name}.o > ${name}.skel.h)
-    add_custom_target(${name}_skeleton DEPENDS ${name}.skel.h)
-    add_dependencies(klock_bpf ${name}_skeleton)
+        COMMAND od -An -v -tx1 ${name}.o > ${name}.hex
+        COMMAND sed -e [[s/ /\\x/g]] -e [[s/.*/"&"/]] ${name}.hex > ${name}.inc)
+    add_custom_target(${name}_object DEPENDS ${name}.inc)
+    add_dependencies(klock_bpf ${name}_object)
 endfunction()
 
 add_library(klock_bpf INTERFACE)
 target_link_libraries(klock_bpf INTERFACE PkgConfig::LIBBPF)
 
-bpf_skeleton(klock_plain -DWITH_TASK_KFUNCS=0)
-bpf_skeleton(klock_task -DWITH_TASK_KFUNCS=1)
-bpf_skeleton(klock_slab -DWITH_TASK_KFUNCS=1 -DWITH_SLAB_KFUNC=1)
+bpf_object(klock_plain -DWITH_TASK_KFUNCS=0)
+bpf_object(klock_task -DWITH_TASK_KFUNCS=1)
+bpf_object(klock_slab -DWITH_TASK_KFUNCS=1 -DWITH_SLAB_KFUNC=1)

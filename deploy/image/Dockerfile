@@ -3,7 +3,7 @@
 FROM --platform=$BUILDPLATFORM docker.io/library/debian:12-slim AS build
 ENV DEBIAN_FRONTEND=noninteractive
 RUN apt-get update && apt-get install -y --no-install-recommends \
-        cmake ninja-build clang llvm bpftool protobuf-c-compiler
+        cmake ninja-build clang llvm protobuf-c-compiler
 
 ARG TARGETARCH
 COPY deploy/image/toolchain.sh /usr/local/bin/

@@ -2,21 +2,28 @@
 
 #include "base/buffer.h"
 #include "base/log.h"
-#include "bpf/sections/section_abi.h"
-#include "bpf/sleeps/sleep_abi.h"
 #include "exporter/tracing/probe.h"
 
-/* The skeletons need the shared types first. */
-#include "bpf/klock_plain.skel.h"
-#include "bpf/klock_slab.skel.h"
-#include "bpf/klock_task.skel.h"
-
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 /* A verifier's log is long, and its end is what matters. */
 #define LOGGED_TAIL 600
+
+/* libelf reads these in place. */
+static const _Alignas(8) char slab_object[] =
+#include "bpf/klock_slab.inc"
+    ;
+static const _Alignas(8) char task_object[] =
+#include "bpf/klock_task.inc"
+    ;
+static const _Alignas(8) char plain_object[] =
+#include "bpf/klock_plain.inc"
+    ;
 
 struct program {
     struct bpf_program *loaded; /* or NULL */
@@ -77,15 +84,16 @@ static int configure(const struct programs *programs, struct bpf_object *object)
 /* Loads one program or, for NULL, all that are wanted. */
 static int load_object(struct programs *programs, enum build build, const struct program *only)
 {
-    static const void *(*const elves[])(size_t *) = {[BUILD_SLAB_KFUNC] = klock_slab__elf_bytes,
-                                                     [BUILD_TASK_KFUNCS] = klock_task__elf_bytes,
-                                                     [BUILD_PLAIN] = klock_plain__elf_bytes};
+    static const struct {
+        const char *bytes;
+        size_t size;
+    } elves[] = {[BUILD_SLAB_KFUNC] = {slab_object, sizeof(slab_object) - 1},
+                 [BUILD_TASK_KFUNCS] = {task_object, sizeof(task_object) - 1},
+                 [BUILD_PLAIN] = {plain_object, sizeof(plain_object) - 1}};
     /* With a path, libbpf does not look for missing types in modules, which takes CAP_SYS_ADMIN. */
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "klock",
                 .btf_custom_path = KERNEL_BTF_PATH);
-    size_t size;
-    const void *elf = elves[build](&size);
-    struct bpf_object *object = bpf_object__open_mem(elf, size, &options);
+    struct bpf_object *object = bpf_object__open_mem(elves[build].bytes, elves[build].size, &options);
 
     if (!object)
         return -errno;
