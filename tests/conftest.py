@@ -24,7 +24,7 @@ from support.tools import lacking  # noqa: E402
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if mark := metafunc.definition.get_closest_marker("guests"):
         names = ["host"] * mark.kwargs.get("host", True) + list(mark.args or kernels.USUAL)
-        quick = ["host", *kernels.QUICK]
+        quick = ["host", *kernels.QUICK] if mark.kwargs.get("slow", True) else names
         metafunc.parametrize("node", indirect=True, argvalues=[
             pytest.param(name, marks=[] if name in quick else [pytest.mark.slow])
             for name in names])
@@ -57,16 +57,17 @@ class Rig:
         self.guest: Guest | None = None
         self.exporter: Exporter | None = None
         self.flags: tuple[str, ...] = ()
+        self.spoiled = False  # a test has changed the guest for good
 
     def node(self, name: str) -> Node:
-        if self.guest and (self.guest.name != name or not self.guest.running):
+        if self.guest and (self.guest.name != name or not self.guest.running or self.spoiled):
             self.close()
         if name == "host":
             return self.host
         if not self.guest:
-            self.guest = Guest(name)
+            self.guest, self.spoiled = Guest(name), False
             # An exporter takes a while to learn the symbols of modules that load after it.
-            if name in kernels.QUICK:
+            if name in kernels.USUAL:
                 load_drivers(self.guest, "fuse", "loop", "crc32c_generic", "ext4")
         return self.guest
 

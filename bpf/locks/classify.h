@@ -57,6 +57,26 @@ __noinline int is_machinery(__u64 return_address)
     return contains(&places.machinery[below(MAX_MACHINERY, found)], call);
 }
 
+/* Linux 6.10 and 6.11: a page with a type has the base's bits set, and its type's bit clear. */
+enum pagetype___bits {
+    PG_slab___bits,
+    PAGE_TYPE_BASE___bits
+};
+
+static __always_inline bool is_slab_page(const struct page *page)
+{
+    if (bpf_core_enum_value_exists(enum pageflags, PG_slab))
+        return read_word((__u64)page) >> bpf_core_enum_value(enum pageflags, PG_slab) & 1;
+    if (bpf_core_enum_value_exists(enum pagetype___bits, PG_slab___bits)) {
+        __u32 base = bpf_core_enum_value(enum pagetype___bits, PAGE_TYPE_BASE___bits);
+        __u32 slab = bpf_core_enum_value(enum pagetype___bits, PG_slab___bits);
+
+        return (BPF_CORE_READ(page, page_type) & (base | slab)) == base;
+    }
+    return bpf_core_enum_value_exists(enum pagetype, PGTY_slab) &&
+           BPF_CORE_READ(page, page_type) >> 24 == bpf_core_enum_value(enum pagetype, PGTY_slab);
+}
+
 /* Returns the cache of the slab around an address, and sets where that slab starts. */
 static __always_inline struct kmem_cache *find_slab(__u64 lock, __u64 *start)
 {
@@ -80,17 +100,11 @@ static __always_inline struct kmem_cache *find_slab(__u64 lock, __u64 *start)
     struct page *page = (struct page *)(places.vmemmap +
                                         ((lock - places.direct_map) >> X86_PAGE_SHIFT) * page_size);
     __u64 head = BPF_CORE_READ(page, compound_head);
-    bool is_slab = false;
 
     if (head & 1)
         page = (struct page *)(head - 1);
-    if (bpf_core_enum_value_exists(enum pageflags, PG_slab))
-        is_slab = read_word((__u64)page) >> bpf_core_enum_value(enum pageflags, PG_slab) & 1;
-    else if (bpf_core_enum_value_exists(enum pagetype, PGTY_slab))
-        is_slab =
-            BPF_CORE_READ(page, page_type) >> 24 == bpf_core_enum_value(enum pagetype, PGTY_slab);
     *start = places.direct_map + (((__u64)page - places.vmemmap) / page_size << X86_PAGE_SHIFT);
-    return is_slab ? BPF_CORE_READ((struct slab *)page, slab_cache) : NULL;
+    return is_slab_page(page) ? BPF_CORE_READ((struct slab *)page, slab_cache) : NULL;
 #endif
 }
 

@@ -85,12 +85,20 @@ int klock_look(const struct look_request *request)
     return true;
 }
 
-/* Sees only the tasks of its reader's PID namespace. */
+/* Takes the stacks that a look could not. Linux 6.2 to 6.9 give the task kfuncs to this type of
+ * program, and not to the look's. Without them it sees only its reader's PID namespace. */
 SEC("iter/task")
 int klock_iterate(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
 
+    if (WITH_TASK_KFUNCS) {
+        for (__u32 i = 0; i < MAX_STACK_REQUESTS && i < control.stack_request_count; i++)
+            report_task(&control.stack_requests[i].subject, control.stack_requests[i].task,
+                        bpf_ktime_get_ns());
+        control.stack_request_count = 0;
+        return 0;
+    }
     for (__u32 i = 0; task && i < MAX_STACK_REQUESTS && i < control.stack_request_count; i++) {
         __u64 position;
         struct record *record =

@@ -36,20 +36,32 @@ static void survey_names(struct status *status, struct naming_sources names)
                names.task_paths ? NULL : "the kernel's BTF does not describe task_struct");
 }
 
+/* Why waits in flight get no stacks, or NULL. */
+static const char *look_obstacle(const struct tracer_facts *facts)
+{
+    if (programs_build(facts->programs, "klock_look") < BUILD_PLAIN)
+        return NULL;
+    if (!facts->iterator)
+        return PROGRAM_REFUSED;
+    if (programs_build(facts->programs, "klock_iterate") < BUILD_PLAIN || in_host_pid_namespace())
+        return NULL;
+    return "on this kernel it takes the host's PID namespace; run there (hostPID: true, or "
+           "--pid=host)";
+}
+
 void features_survey(struct status *status, struct tracer *tracer, struct naming_sources names,
                      const char *no_cgroups)
 {
-    enum build look = programs_build(tracer_facts(tracer)->programs, "klock_look");
-    bool sees_all =
-        look < BUILD_PLAIN || (tracer_facts(tracer)->iterator && in_host_pid_namespace());
+    const struct tracer_facts *facts = tracer_facts(tracer);
 
     status_set(status, FEATURE_TRACING, NULL);
     status_set(status, FEATURE_CGROUPS, no_cgroups);
-    status_set(status, FEATURE_OWNER_LOOK,
-               sees_all ? NULL
-               : look == BUILD_REFUSED
-                   ? PROGRAM_REFUSED
-                   : "on this kernel it takes the host's PID namespace; run there "
-                     "(hostPID: true, or --pid=host)");
+    status_set(status, FEATURE_OWNER_LOOK, look_obstacle(facts));
+    status_set(status, FEATURE_INTERRUPT_CONTEXT,
+               facts->kernel.preempt_count_in_task || facts->cpus[0].preempt_count_at
+                   ? NULL
+                   : "the preempt count cannot be found, so what an interrupt does is put down to "
+                     "the task that it interrupted; it takes Linux 5.19, CONFIG_FAIR_GROUP_SCHED, "
+                     "and per-CPU variables in BTF");
     survey_names(status, names);
 }

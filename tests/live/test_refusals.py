@@ -1,23 +1,31 @@
 """An optional program that the kernel refuses takes no other with it."""
 
+import re
+
 import pytest
 from pytest import approx
 
 from support import build
+from support.blocked import wait_in_flight
 from support.exporter import SHIPPED
 from support.known import OWNER
+from support.scenes import held
+from support.waiting import wait_for
 
 
 @pytest.fixture
-def start_refusing(start_exporter, monkeypatch):
+def start_refusing(node, start_exporter, tmp_path):
     """start_refusing(program, *flags) gives an exporter whose attempts to load it have failed."""
     def start(program, *flags, **options):
-        library = build.workload().with_name("libklock_refuse.so")
-        with monkeypatch.context() as environment:
-            environment.setenv("LD_PRELOAD", str(library))
-            environment.setenv("KLOCK_REFUSE", program)
-            exporter = start_exporter(*flags, **options)
-        assert f"klock_refuse: {program}" in exporter.log, "it did not try to load that program"
+        files = [build.workload().with_name("libklock_refuse.so"), build.exporter()]
+        library, binary = map(node.copy, files) if node.is_guest else files
+        wrapper = tmp_path / "refusing"
+        wrapper.write_text(
+            f'#!/bin/sh\nLD_PRELOAD="{library}" KLOCK_REFUSE={program} exec "{binary}" "$@"\n')
+        wrapper.chmod(0o755)
+        exporter = start_exporter(*flags, binary=wrapper, **options)
+        for name in program.split(","):
+            assert f"klock_refuse: {name}" in exporter.log, "it did not try to load that program"
         return exporter
 
     return start
@@ -50,3 +58,29 @@ def test_without_the_timer_a_sleeping_owner_is_blamed(node, start_refusing):
 def test_without_looks_at_waits_in_flight_a_wait_is_counted(node, start_refusing):
     change, _ = count_a_known_wait(node, start_refusing("klock_look"))
     assert not change.feature("owner_look")
+
+
+@pytest.mark.guests("6.12")
+def test_with_no_kfuncs_in_syscall_programs_stalls_in_flight_keep_their_stacks(node,
+                                                                               start_refusing):
+    """As on Linux 6.2 to 6.9, in a PID namespace that holds none of the stalled tasks."""
+    def shows_owner(scrape):
+        return any(re.search(OWNER["mutex"], scrape.frames(sample.labels["owner_stack"]))
+                   for sample in scrape.samples("klock_stuck_wait_seconds"))
+
+    exporter = start_refusing("syscall-kfuncs")
+    with node.start_workload("known", lock="mutex", hold=True) as stall:
+        stall.read_json()
+        scrape = exporter.wait_for(shows_owner, "the stall and its owner")
+        stall.finish()
+    with held(node, "blocked-file-lock", asleep_in="sys_flock") as scene:
+        wait_for(lambda: wait_in_flight(exporter, scene.cast["victim"]["tid"])["reason"]
+                 == "file_lock", "the reason, which takes the sleeper's stack")
+    assert scrape.feature("owner_field") and scrape.feature("owner_look")
+    count_a_known_wait(node, exporter)
+
+
+def test_with_no_iterator_either_the_missing_stacks_are_owned_up_to(node, start_refusing):
+    exporter = start_refusing("syscall-kfuncs,klock_iterate", host_pids=True)
+    assert not exporter.scrape().feature("owner_look")
+    assert re.search(r"feature=owner_look .*refuse", exporter.log)

@@ -13,6 +13,7 @@ from .paths import CACHE, ROOT, cached
 from .tools import need, run
 
 RELEASE = "bookworm"
+NEXT_RELEASE = "trixie"
 BACKPORTS = f"{RELEASE}-backports"
 LIST_LIFETIME_SECONDS = 24 * 3600
 
@@ -64,9 +65,20 @@ def dependency(package: str, pattern: str, architecture: Architecture,
     return next(name for name in re.findall(r"Depends: (\S+)", listing) if re.match(pattern, name))
 
 
-def unpack(packages: list[str], folder: Path, architecture: Architecture,
+def packages(architecture: Architecture, suite: str) -> list[str]:
+    return run("apt-cache", *_apt_options(architecture, suite), "pkgnames").split()
+
+
+def newest(pattern: str, architecture: Architecture, suite: str) -> str:
+    """Of the packages whose whole name matches a regular expression, the one numbered highest."""
+    matching = [name for name in packages(architecture, suite) if re.fullmatch(pattern, name)]
+    assert matching, f"Debian's {suite} has no package like {pattern}"
+    return max(matching, key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+
+
+def unpack(names: list[str], folder: Path, architecture: Architecture,
            suite: str = RELEASE) -> None:
-    run("apt-get", *_apt_options(architecture, suite), "download", *packages, cwd=folder)
+    run("apt-get", *_apt_options(architecture, suite), "download", *names, cwd=folder)
     for archive in folder.glob("*.deb"):
         run("dpkg-deb", "--extract", archive, folder)
         archive.unlink()

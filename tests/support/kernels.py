@@ -6,16 +6,19 @@ import json
 import lzma
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import debian
-from .paths import ROOT, cached
+import pytest
+
+from . import debian, systems
+from .paths import CACHE, ROOT, cached
 from .tools import need, run
 
 MODULE_SOURCES = ROOT / "tests/module"
 SOURCE = "linux-source-6.12"
+NEXT_BACKPORTS = f"{debian.NEXT_RELEASE}-backports"
 
 # Debian's modules that every guest loads. The agent needs the first two.
 BOOT_MODULES = ["virtio_pci", "virtio_console", "veth"]
@@ -36,19 +39,32 @@ class Kernel:
     boot_modules: tuple[Path, ...]  # in the order of loading
     build_tree: Callable[[], Path]  # the folder for `make -C`
     drivers: dict[str, list[Path]] = field(default_factory=dict)  # each in the order of loading
+    foreign: bool = False  # its modules take the next release's compiler and C library
 
 
 def _debian_kernel(flavour: str, architecture: debian.Architecture,
                    suite: str = debian.RELEASE) -> Kernel:
     package = debian.dependency(f"linux-image-{flavour}", "linux-image-", architecture, suite)
-    release = package.removeprefix("linux-image-")
+    return _packaged_kernel(package.removeprefix("linux-image-"), ["image"], architecture, suite)
 
+
+def _backported_kernel(series: str, *parts: str) -> Kernel:
+    """The newest of a series, which is a regular expression. The cloud flavour is the smallest."""
+    prefix = f"linux-{parts[-1]}-"
+    package = debian.newest(rf"{prefix}{series}\.\d+\+deb\d+-cloud-amd64", debian.AMD64,
+                            NEXT_BACKPORTS)
+    return _packaged_kernel(package.removeprefix(prefix), parts, debian.AMD64, NEXT_BACKPORTS)
+
+
+def _packaged_kernel(release: str, parts: Sequence[str], architecture: debian.Architecture,
+                     suite: str) -> Kernel:
+    """The image and the modules are in the packages linux-PART-RELEASE."""
     def unpack_image(folder: Path) -> None:
         tree = folder / "tree"
         tree.mkdir()
-        debian.unpack([package], tree, architecture, suite)
-        (tree / f"boot/vmlinuz-{release}").rename(folder / "vmlinuz")
-        (tree / f"boot/config-{release}").rename(folder / "config")
+        debian.unpack([f"linux-{part}-{release}" for part in parts], tree, architecture, suite)
+        next(path for path in tree.rglob("vmlinuz*") if not path.is_symlink()).rename(
+            folder / "vmlinuz")
         for number, module in enumerate(_with_dependencies(tree, BOOT_MODULES)):
             _extract(module, folder, f"{number:02}-")
         (folder / "drivers").mkdir()
@@ -59,10 +75,12 @@ def _debian_kernel(flavour: str, architecture: debian.Architecture,
 
     def unpack_headers(folder: Path) -> None:
         headers = f"linux-headers-{release}"
-        common = debian.dependency(headers, "linux-headers-.*-common", architecture)
-        debian.unpack([headers, common], folder, architecture)
-        kbuild = debian.dependency(headers, "linux-kbuild-", architecture)
-        debian.unpack([kbuild], folder, debian.NATIVE)
+        if headers not in debian.packages(architecture, suite):
+            pytest.skip(f"Debian no longer has {headers}, so no module can be built")
+        common = debian.dependency(headers, "linux-headers-.*-common", architecture, suite)
+        debian.unpack([headers, common], folder, architecture, suite)
+        kbuild = debian.dependency(headers, "linux-kbuild-", architecture, suite)
+        debian.unpack([kbuild], folder, debian.NATIVE, suite)
         makefile = folder / "usr/src" / headers / "Makefile"
         makefile.write_text(makefile.read_text().replace("/usr/src/", f"{folder}/usr/src/"))
 
@@ -74,7 +92,7 @@ def _debian_kernel(flavour: str, architecture: debian.Architecture,
     drivers = {name: [folder / "drivers" / file for file in files]
                for name, files in json.loads((folder / "drivers.json").read_text()).items()}
     return Kernel(folder / "vmlinuz", architecture, tuple(sorted(folder.glob("*.ko"))), build_tree,
-                  drivers)
+                  drivers, foreign=suite == NEXT_BACKPORTS)
 
 
 def _built_kernel(config: Path) -> Kernel:
@@ -130,13 +148,15 @@ KERNELS: dict[str, Callable[[], Kernel]] = {
     "6.1": lambda: _debian_kernel("amd64", debian.AMD64),
     "6.12": lambda: _debian_kernel("6.12-amd64", debian.AMD64),
     "6.12-rt": lambda: _debian_kernel("6.12-rt-amd64", debian.AMD64),
+    "6.18": lambda: _backported_kernel(r"6\.18", "image"),
+    "7.x": lambda: _backported_kernel(r"7\.\d+", "binary", "modules"),
     "6.1-arm64": lambda: _debian_kernel("arm64", debian.ARM64),
     "6.12-arm64": lambda: _debian_kernel("6.12-arm64", debian.ARM64),
     "6.12-preemptirq": lambda: _built_kernel(Path(__file__).with_name("preemptirq.config")),
 }
-# What a bare `guests` mark means. Tests on a kernel outside QUICK are marked slow.
-# On arm64, 6.1 runs only the tests that name it.
-USUAL = ["6.1", "6.12", "6.12-rt", "6.12-arm64"]
+# What a bare `guests` mark means. Tests on a kernel outside QUICK are marked slow, unless their
+# mark has slow=False. On arm64, 6.1 runs only the tests that name it.
+USUAL = ["6.1", "6.12", "6.12-rt", "6.18", "7.x", "6.12-arm64"]
 QUICK = ["6.1", "6.12", "6.12-rt"]
 
 
@@ -158,8 +178,13 @@ def build_module(kernel_name: str, name: str) -> Path:
         cross = [] if target.architecture == debian.NATIVE else [
             f"ARCH={'arm64' if target.architecture == debian.ARM64 else 'x86'}",
             f"CROSS_COMPILE={target.architecture.triplet}-"]
-        run(need("make"), "-C", tree, f"M={folder}", *cross, "modules",
-            env={**os.environ, "MAKEFLAGS": ""})
+        words = ["-C", tree, f"M={folder}", *cross, "modules"]
+        if target.foreign:
+            tools = systems.bare_debian(debian.NEXT_RELEASE, "gcc", "make", "libelf1t64")
+            with systems.throwaway(tools, CACHE) as system:
+                system.shell('make "$@"', *words)
+        else:
+            run(need("make"), *words, env={**os.environ, "MAKEFLAGS": ""})
 
     digest = _digest(b"".join([bytes(tree), *(source.read_bytes() for source in sources)]))
     return cached(f"modules/{kernel_name}/{name}-{digest}", make) / f"{name}.ko"

@@ -1,12 +1,16 @@
 /*
  * With this library in LD_PRELOAD, the kernel seems to refuse the BPF programs that KLOCK_REFUSE
  * names, with commas between them. Each refusal is noted on standard error.
+ *
+ * The name syscall-kfuncs stands for every SEC("syscall") program that calls a kfunc. Linux 6.2 to
+ * 6.9 keep the task kfuncs from that type of program.
  */
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/bpf.h>
 #include <stdarg.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +32,16 @@ static bool is_refused(const char *program)
     return false;
 }
 
+static bool calls_kfunc(const union bpf_attr *load)
+{
+    const struct bpf_insn *code = (const struct bpf_insn *)(uintptr_t)load->insns;
+
+    for (unsigned i = 0; i < load->insn_cnt; i++)
+        if (code[i].code == (BPF_JMP | BPF_CALL) && code[i].src_reg == BPF_PSEUDO_KFUNC_CALL)
+            return true;
+    return false;
+}
+
 /* libc has no wrapper for bpf(), so libbpf comes through here. */
 long syscall(long number, ...)
 {
@@ -41,8 +55,11 @@ long syscall(long number, ...)
     va_end(arguments);
 
     if (number == SYS_bpf && (int)words[0] == BPF_PROG_LOAD) {
-        const char *program = ((const union bpf_attr *)words[1])->prog_name;
+        const union bpf_attr *load = (const union bpf_attr *)words[1];
+        const char *program = load->prog_name;
 
+        if (!is_refused(program) && load->prog_type == BPF_PROG_TYPE_SYSCALL && calls_kfunc(load))
+            program = "syscall-kfuncs";
         if (is_refused(program)) {
             fprintf(stderr, "klock_refuse: %s\n", program);
             errno = EINVAL;

@@ -1,0 +1,106 @@
+"""Kernels that the other tests meet only under `slow`, or not at all, and hardened ones."""
+
+import base64
+import re
+import struct
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+from support.blocked import wait_in_flight
+from support.exporter import run_confined
+from support.known import OWNER, check_a_known_wait, contention, top_lock
+from support.scenes import held
+from support.waiting import wait_for
+
+BTF = "/sys/kernel/btf/vmlinux"
+
+
+def check_a_stall_in_flight(node, exporter, reason):
+    with held(node, "blocked-file-lock", asleep_in="sys_flock") as scene:
+        wait_for(lambda: wait_in_flight(exporter, scene.cast["victim"]["tid"])["reason"] == reason,
+                 f"a blocked wait with the reason {reason}")
+
+
+@pytest.mark.guests("6.18", "7.x", "6.12-arm64", host=False, slow=False)
+def test_known_stalls_are_explained(node, exporter):
+    change = check_a_known_wait(node, exporter)
+    for feature in ["locks", "blocked", "function_names", "percpu_names", "owner_field",
+                    "owner_look", "owner_wake_hook", "owner_tick", "interrupt_context"]:
+        assert change.feature(feature), exporter.log
+    assert change.feature("slab_names") == (node.architecture.name == "amd64")
+    causes = change.by("cause", "klock_wait_cause_seconds_total", lock=top_lock(change)["lock"])
+    assert max(causes, key=causes.get) == "user_space", causes
+    check_a_stall_in_flight(node, exporter, "file_lock")
+
+
+@pytest.fixture
+def hardened(node, rig):
+    """Lockdown cannot be undone, so the guest ends with the test."""
+    rig.spoiled = True
+    node.shell("""mount -t securityfs securityfs /sys/kernel/security
+        echo integrity > /sys/kernel/security/lockdown
+        echo 2 > /proc/sys/net/core/bpf_jit_harden""")
+    assert "[integrity]" in node.read("/sys/kernel/security/lockdown")
+    return node
+
+
+@pytest.mark.guests("6.18", host=False, slow=False)
+def test_of_all_hardening_only_hidden_addresses_cost_anything(hardened, start_exporter):
+    node = hardened
+    with start_exporter() as exporter:
+        change = check_a_known_wait(node, exporter)
+        check_a_stall_in_flight(node, exporter, "file_lock")
+    assert change.feature("function_names") and change.feature("owner_look")
+
+    node.write("/proc/sys/kernel/kptr_restrict", "2")
+    exporter = start_exporter()
+    with exporter.measure() as change:
+        truth = node.workload("known", lock="mutex", rounds=4, ms=100)
+    print(truth, change.by("lock", "klock_lock_wait_seconds_total"), change.blame())
+    for by in ["owner_thread", "cause", "thread", "caller"]:
+        print(by, contention(exporter, by=by)["rows"][:3])
+    with held(node, "blocked-file-lock", asleep_in="sys_flock") as scene:
+        exporter.settle()
+        print(wait_in_flight(exporter, scene.cast["victim"]["tid"]))
+    exporter.settle()
+    print(contention(exporter, by="reason", source="blocked")["rows"])
+    with exporter.measure() as change:
+        truth = node.workload("known", lock="reader", rounds=4, ms=100)
+    print(truth, change.by("lock", "klock_lock_wait_seconds_total"), change.blame())
+    print(contention(exporter, by="owner_thread", type="rwsem")["rows"][:3])
+    print(run_confined(node, "check").output)
+
+
+def test_a_missing_preempt_count_is_owned_up_to(node, tmp_path):
+    if node.architecture.name != "amd64":
+        pytest.skip("only x86 keeps that count outside the task")
+    assert re.search(r"(?m)^yes +interrupt_context", run_confined(node, "check").output)
+    (tmp_path / "btf").write_bytes(
+        Path(BTF).read_bytes().replace(b"preempt_count\0", b"preempt_c0unt\0"))
+    check = run_confined(node, "check", btf=tmp_path / "btf")
+    assert re.search(r"(?m)^no +interrupt_context .*\n +.*preempt count", check.output), check.errors
+
+
+def rewrite_enumerator(btf, name, new_name, value):
+    """In place, so that every type keeps its number."""
+    header, types, _, strings, _ = struct.unpack_from("<5I", btf, 4)
+    at = btf.index(b"\0" + name + b"\0", header + strings) + 1
+    btf[at:at + len(name)] = new_name.ljust(len(name), b"\0")
+    [entry] = [match.start() for match in re.finditer(
+        re.escape(struct.pack("<I", at - header - strings)) + b"[\xf0-\xff]\0\0\0",
+        bytes(btf[:header + strings])) if match.start() % 4 == 0]
+    struct.pack_into("<I", btf, entry + 4, value)
+
+
+@pytest.mark.guests("6.12", host=False)
+def test_a_slab_page_is_known_by_the_mark_of_6_10_and_6_11(node, start_exporter, tmp_path):
+    """Those kernels keep some bits of a page's type set, and clear one more for a slab. Linux 6.12
+    has 0xf5 in the top byte, so its types are rewritten to describe that byte in their way."""
+    btf = bytearray(base64.b64decode(node.run("base64", BTF)))
+    rewrite_enumerator(btf, b"PGTY_slab", b"PG_slab", 0x0a000000)
+    rewrite_enumerator(btf, b"PGTY_mapcount_underflow", b"PAGE_TYPE_BASE", 0xf5000000)
+    (tmp_path / "btf").write_bytes(btf)
+    exporter = start_exporter(btf=node.copy(tmp_path / "btf"))
+    assert check_a_known_wait(node, exporter).feature("slab_names")
