@@ -15,10 +15,15 @@ from support.cgroups import Cgroup  # noqa: E402
 from support.exporter import Exporter  # noqa: E402
 from support.guest import Guest  # noqa: E402
 from support.node import Host, Node  # noqa: E402
-from support.paths import ROOT  # noqa: E402
+from support.paths import CACHE, ROOT  # noqa: E402
 from support.prometheus import Prometheus  # noqa: E402
 from support.scenes import load_drivers  # noqa: E402
 from support.tools import lacking  # noqa: E402
+
+
+def pytest_configure() -> None:
+    """Go, Helm and Chromium run as root here, and must leave nothing in the user's own caches."""
+    os.environ["XDG_CACHE_HOME"] = str(CACHE / "tools")
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

@@ -50,7 +50,8 @@ int resolver_new(struct resolver **resolver, struct tracer *tracer, const struct
         .run_queue = facts->run_queue,
         .percpu_deltas = facts->percpu_deltas,
         .cpu_count = facts->sizes.cpus,
-        .slab_kfunc = programs_build(programs, "klock_begin") == BUILD_SLAB_KFUNC,
+        .slab_kfunc = programs_build(programs, "klock_begin") == BUILD_SLAB_KFUNC &&
+                      programs_build(programs, "klock_end") == BUILD_SLAB_KFUNC,
     };
     struct naming *naming;
     int error = naming_new(&naming, &kernel, config->path.kernel_symbols,

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from support import build, debian, image
+from support.explained import check_the_api_explains, check_the_command_explains
 from support.exporter import SHIPPED, Exporter
 from support.known import check_a_known_wait
 from support.kubernetes import CHART
@@ -52,7 +53,9 @@ def check_as_daemonset(node, start_container, root):
             assert container.get(spec[probe]["httpGet"]["path"]).status == 200
         check_a_known_wait(node, container)
         assert "spinlocks:" in container.execute("klock_exporter", "check")
+        check_the_api_explains(node, container)
         assert container.peak_memory_bytes() < REQUESTED_BYTES
+        check_the_command_explains(node, *container.runc, "exec", container.name, "klock_exporter")
 
 
 def test_the_images_files_suffice(node, start_container, assembled):
@@ -120,3 +123,4 @@ def test_the_arm64_image(node, tmp_path):
     with Exporter(node, binary="/tmp/enter", host_pids=True,
                   capabilities={*SHIPPED, "SYS_ADMIN", "SYS_CHROOT"}) as exporter:
         check_a_known_wait(node, exporter)
+        check_the_api_explains(node, exporter)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from support import build
+from support import build, debian, systems
+from support.explained import check_the_api_explains, check_the_command_explains
 from support.exporter import CAPABILITIES, Exporter
 from support.guest import Guest
 from support.known import check_a_known_wait
@@ -33,38 +34,35 @@ def files(package):
     return package.parent / "files"
 
 
-@pytest.fixture
-def scratch_system(node, tmp_path):
-    """A copy of this machine's root, whose changes go to memory, in a private mount namespace."""
-    script = """mount -t tmpfs tmpfs "$1"; cd "$1"; mkdir upper work root
-        mount -t overlay overlay -o lowerdir=/,upperdir=upper,workdir=work root
-        mount -t tmpfs tmpfs root/dev; mknod -m 666 root/dev/null c 1 3
-        echo ready; exec cat"""
-    with node.start("unshare", "--mount", "sh", "-ec", script, "sh", tmp_path) as holder:
-        holder.read_line()
-        yield Path(f"/proc/{holder.pid}/root{tmp_path}/root")
+def test_the_package_installs_explains_upgrades_and_goes(node, start_exporter, package, tmp_path):
+    with systems.throwaway(Path("/")) as system:
+        root = system.root
+        (root / "klock.deb").write_bytes(package.read_bytes())
+        # The package's scripts must not find this machine's systemd.
+        system.shell("mount -t tmpfs tmpfs /run; dpkg --no-triggers --install /klock.deb")
+        assert (root / ENABLED).is_symlink()
+        with start_exporter(binary=shutil.copy(root / "usr/bin/klock_exporter", tmp_path)) as server:
+            check_a_known_wait(node, server)
+            check_the_api_explains(node, server)
+        check_the_command_explains(node, *system.command('exec klock_exporter "$@"'))
+
+        (root / ENABLED).unlink()
+        (root / DEFAULTS).write_text("ARGS=--log.format=json\n")
+        system.shell("dpkg --no-triggers --install /klock.deb")
+        assert not (root / ENABLED).is_symlink()
+        assert "json" in (root / DEFAULTS).read_text()
+
+        system.shell("dpkg --no-triggers --purge klock-exporter")
+        assert not any((root / path).exists()
+                       for path in [DEFAULTS, UNIT, "usr/bin/klock_exporter"])
 
 
-def test_the_package_installs_measures_upgrades_and_goes(node, start_exporter, package,
-                                                         scratch_system, tmp_path):
-    def dpkg(*arguments):
-        run("chroot", scratch_system, "dpkg", "--no-triggers", *arguments)
-
-    (scratch_system / "klock.deb").write_bytes(package.read_bytes())
-    dpkg("--install", "/klock.deb")
-    assert (scratch_system / ENABLED).is_symlink()
-    installed = shutil.copy(scratch_system / "usr/bin/klock_exporter", tmp_path)
-    check_a_known_wait(node, start_exporter(binary=installed))
-
-    (scratch_system / ENABLED).unlink()
-    (scratch_system / DEFAULTS).write_text("ARGS=--log.format=json\n")
-    dpkg("--install", "/klock.deb")
-    assert not (scratch_system / ENABLED).is_symlink()
-    assert "json" in (scratch_system / DEFAULTS).read_text()
-
-    dpkg("--purge", "klock-exporter")
-    assert not any((scratch_system / path).exists()
-                   for path in [DEFAULTS, UNIT, "usr/bin/klock_exporter"])
+@pytest.mark.slow
+def test_the_package_brings_all_that_it_needs_to_a_bare_debian(node, package):
+    with systems.throwaway(systems.bare_debian(debian.RELEASE, "sudo")) as system:
+        (system.root / "klock.deb").write_bytes(package.read_bytes())
+        system.shell("apt-get update; apt-get install -y --no-install-recommends /klock.deb")
+        check_the_command_explains(node, *system.command('exec klock_exporter "$@"'))
 
 
 class Service(Exporter):
@@ -107,6 +105,7 @@ def test_the_service_measures_inside_its_sandbox(files, tmp_path):
         status = guest.read(f"/proc/{service.pid}/status")
         assert "Uid:\t0\t" not in status and "Seccomp:\t2" in status
         assert f"CapPrm:\t{1 << CAPABILITIES['SYSLOG']:016x}" in status
+        check_the_api_explains(guest, service)
 
 
 def test_systemd_rates_the_unit_as_hardened(files):
@@ -125,10 +124,14 @@ def test_the_manual_page_has_every_flag(files):
 
 
 @pytest.mark.slow
-def test_a_fresh_clone_builds_installs_and_measures(node, start_exporter, tmp_path):
+def test_a_fresh_clone_builds_installs_and_explains(node, start_exporter, tmp_path):
     run(need("git"), "-c", "safe.directory=*", "clone", ROOT, tmp_path / "clone")
     run("sh", "-ec",
         'cmake -B build; cmake --build build -j 2; cmake --install build --prefix "$1"',
         "sh", tmp_path / "prefix", cwd=tmp_path / "clone")
     run("rm", "-r", tmp_path / "clone")
-    check_a_known_wait(node, start_exporter(binary=tmp_path / "prefix/bin/klock_exporter"))
+    installed = tmp_path / "prefix/bin/klock_exporter"
+    check_the_command_explains(node, installed)
+    exporter = start_exporter(binary=installed)
+    check_a_known_wait(node, exporter)
+    check_the_api_explains(node, exporter)

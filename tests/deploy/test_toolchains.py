@@ -1,11 +1,12 @@
 """The build on other people's machines: what it needs, and what it says when that is missing."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from support import build
-from support.paths import ROOT
+from support.paths import CACHE, ROOT
 from support.tools import need, run
 
 
@@ -27,3 +28,7 @@ def test_a_tool_that_does_not_work_is_named_with_its_package(tmp_path):
     with pytest.raises(RuntimeError, match=r"(?s)working llvm-strip.*Install the package\s+llvm"):
         run(*configure, env={**os.environ, "PATH": break_program(tmp_path, "llvm-strip")})
     run(*configure)  # the broken one is not remembered
+
+
+def test_tools_keep_their_caches_in_the_one_folder_that_dev_hands_back_to_the_user():
+    assert Path(run("sh", "-c", 'printf %s "$XDG_CACHE_HOME"')).is_relative_to(CACHE)

@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 from support.blocked import wait_in_flight
+from support.explained import check_the_api_explains
 from support.exporter import run_confined
 from support.known import OWNER, check_a_known_wait, contention, top_lock
 from support.scenes import held
@@ -24,15 +25,22 @@ def check_a_stall_in_flight(node, exporter, reason):
 
 
 @pytest.mark.guests("6.18", "7.x", "6.12-arm64", host=False, slow=False)
-def test_known_stalls_are_explained(node, exporter):
+def test_known_stalls_are_explained(node, start_exporter):
+    exporter = start_exporter("--log.level=debug")
+    assert "failed to load" not in exporter.log
     change = check_a_known_wait(node, exporter)
     for feature in ["locks", "blocked", "function_names", "percpu_names", "owner_field",
                     "owner_look", "owner_wake_hook", "owner_tick", "interrupt_context"]:
-        assert change.feature(feature), exporter.log
+        assert change.feature(feature), feature
     assert change.feature("slab_names") == (node.architecture.name == "amd64")
-    causes = change.by("cause", "klock_wait_cause_seconds_total", lock=top_lock(change)["lock"])
-    assert max(causes, key=causes.get) == "user_space", causes
+    check_the_api_explains(node, exporter)
     check_a_stall_in_flight(node, exporter, "file_lock")
+
+
+@pytest.mark.guests("6.1", "6.12")
+def test_no_program_has_to_fall_back_to_a_simpler_build(shared_exporter):
+    """That would cost names and owners, and every count would still be right."""
+    assert "failed to load" not in shared_exporter("--log.level=debug").log
 
 
 @pytest.fixture
@@ -70,6 +78,7 @@ def test_of_all_hardening_only_hidden_addresses_cost_anything(hardened, start_ex
         truth = node.workload("known", lock="reader", rounds=4, ms=100)
     print(truth, change.by("lock", "klock_lock_wait_seconds_total"), change.blame())
     print(contention(exporter, by="owner_thread", type="rwsem")["rows"][:3])
+    print(exporter.get("/api/v1/why?format=text").text)
     print(run_confined(node, "check").output)
 
 

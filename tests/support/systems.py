@@ -20,7 +20,12 @@ SET_UP = """mount -t tmpfs tmpfs "$1"; cd "$1"; mkdir upper work root
         cp --remove-destination /etc/hosts /etc/resolv.conf root/etc
     fi
     cd root; shift 2
-    mount -t proc proc proc; mount --rbind /sys sys; mount --rbind /dev dev
+    mount -t proc proc proc; mount --rbind /sys sys
+    mount -t tmpfs -o mode=755 tmpfs dev; mkdir -m 1777 dev/pts dev/shm
+    for name in null zero full random urandom tty fd stdin stdout stderr; do
+        cp -a "/dev/$name" dev
+    done
+    mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts; ln -s pts/ptmx dev/ptmx
     for folder; do mkdir -p ".$folder"; mount --bind "$folder" ".$folder"; done
     pivot_root . mnt; umount -l /mnt
     echo ready; exec cat"""
