@@ -1,5 +1,7 @@
 #include "exporter/collection/features.h"
 
+#include "base/buffer.h"
+
 #include <sys/stat.h>
 
 /* The kernel gives the first PID namespace this inode number. */
@@ -12,11 +14,23 @@ static bool in_host_pid_namespace(void)
     return stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino == HOST_PID_NAMESPACE;
 }
 
+#define WITHOUT_SYMBOLS                                                                         \
+    "/proc/kallsyms hides its addresses, so there are no stacks, and few blocked waits have a " \
+    "reason; "
+
+static const char *hidden_symbols(void)
+{
+    AUTO_BUFFER struct buffer setting = {0};
+
+    buffer_read_file(&setting, "/proc/sys/kernel/kptr_restrict", 16);
+    return buffer_text(&setting)[0] == '2' ? WITHOUT_SYMBOLS
+               "kernel.kptr_restrict is 2, so set it to 1, and grant CAP_SYSLOG"
+                                           : WITHOUT_SYMBOLS "grant CAP_SYSLOG";
+}
+
 static void survey_names(struct status *status, struct naming_sources names)
 {
-    const char *hidden = names.functions ? NULL
-                                         : "/proc/kallsyms hides its addresses; grant CAP_SYSLOG, "
-                                           "and keep kernel.kptr_restrict below 2";
+    const char *hidden = names.functions ? NULL : hidden_symbols();
 
     status_set(status, FEATURE_FUNCTION_NAMES, hidden);
     status_set(status, FEATURE_GLOBAL_NAMES,

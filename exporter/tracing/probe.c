@@ -128,8 +128,8 @@ int probe_kernel(struct kernel_facts *facts)
         .task_kfuncs = has_function(btf, "bpf_task_from_pid"),
         .slab_kfunc = has_function(btf, "bpf_get_kmem_cache"),
         .release_tracepoint = probe_has_tracepoint(btf, "contended_release"),
-        .preempt_count_in_task =
-            member_offset(btf, find_type(btf, "thread_info", BTF_KIND_STRUCT), "preempt_count") >= 0,
+        .preempt_count_in_task = member_offset(btf, find_type(btf, "thread_info", BTF_KIND_STRUCT),
+                                               "preempt_count") >= 0,
         .spinlocks = spinlock_coverage(btf),
         /* Kernels that count nested disabling of interrupts use a byte below for that. */
         .hardirq_shift =

@@ -93,7 +93,8 @@ static int load_object(struct programs *programs, enum build build, const struct
     /* With a path, libbpf does not look for missing types in modules, which takes CAP_SYS_ADMIN. */
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "klock",
                 .btf_custom_path = KERNEL_BTF_PATH);
-    struct bpf_object *object = bpf_object__open_mem(elves[build].bytes, elves[build].size, &options);
+    struct bpf_object *object =
+        bpf_object__open_mem(elves[build].bytes, elves[build].size, &options);
 
     if (!object)
         return -errno;

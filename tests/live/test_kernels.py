@@ -11,7 +11,7 @@ from pytest import approx
 from support.blocked import wait_in_flight
 from support.explained import check_the_api_explains
 from support.exporter import run_confined
-from support.known import OWNER, check_a_known_wait, contention, top_lock
+from support.known import check_a_known_wait, contention, seconds_by_name
 from support.scenes import held
 from support.waiting import wait_for
 
@@ -49,37 +49,44 @@ def hardened(node, rig):
     rig.spoiled = True
     node.shell("""mount -t securityfs securityfs /sys/kernel/security
         echo integrity > /sys/kernel/security/lockdown
+        echo 1 > /proc/sys/kernel/kptr_restrict
         echo 2 > /proc/sys/net/core/bpf_jit_harden""")
     assert "[integrity]" in node.read("/sys/kernel/security/lockdown")
     return node
 
 
-@pytest.mark.guests("6.18", host=False, slow=False)
-def test_of_all_hardening_only_hidden_addresses_cost_anything(hardened, start_exporter):
-    node = hardened
-    with start_exporter() as exporter:
-        change = check_a_known_wait(node, exporter)
-        check_a_stall_in_flight(node, exporter, "file_lock")
-    assert change.feature("function_names") and change.feature("owner_look")
+@pytest.mark.guests("6.1", "6.18", host=False)
+@pytest.mark.slow
+def test_lockdown_at_integrity_and_a_hardened_jit_cost_nothing(hardened, start_exporter):
+    exporter = start_exporter("--log.level=debug", host_pids=True)
+    assert "failed to load" not in exporter.log
+    check_a_known_wait(hardened, exporter)
+    check_the_api_explains(hardened, exporter)
+    check_a_stall_in_flight(hardened, exporter, "file_lock")
 
+
+@pytest.mark.guests("6.18", host=False, slow=False)
+def test_hidden_addresses_cost_what_the_exporter_says_they_cost(hardened, start_exporter):
+    node = hardened
     node.write("/proc/sys/kernel/kptr_restrict", "2")
     exporter = start_exporter()
-    with exporter.measure() as change:
-        truth = node.workload("known", lock="mutex", rounds=4, ms=100)
-    print(truth, change.by("lock", "klock_lock_wait_seconds_total"), change.blame())
-    for by in ["owner_thread", "cause", "thread", "caller"]:
-        print(by, contention(exporter, by=by)["rows"][:3])
-    with held(node, "blocked-file-lock", asleep_in="sys_flock") as scene:
-        exporter.settle()
-        print(wait_in_flight(exporter, scene.cast["victim"]["tid"]))
-    exporter.settle()
-    print(contention(exporter, by="reason", source="blocked")["rows"])
-    with exporter.measure() as change:
-        truth = node.workload("known", lock="reader", rounds=4, ms=100)
-    print(truth, change.by("lock", "klock_lock_wait_seconds_total"), change.blame())
-    print(contention(exporter, by="owner_thread", type="rwsem")["rows"][:3])
-    print(exporter.get("/api/v1/why?format=text").text)
-    print(run_confined(node, "check").output)
+    assert re.search(r"feature=function_names .*no stacks.*kptr_restrict is 2", exporter.log)
+
+    for kind, lock, owner in [("mutex", "file.f_pos_lock", "klock-owner"),
+                              ("reader", "inode.i_rwsem", "unknown")]:
+        with exporter.measure() as change:
+            truth = node.workload("known", lock=kind, rounds=4, ms=200)
+        waited = approx(sum(truth["waits"]), rel=0.05)
+        assert change.total("klock_lock_wait_seconds_total", lock=lock) == waited
+        assert set(change.blame()) == {"unknown"}
+        assert seconds_by_name(contention(exporter, by="owner_thread", lock=lock,
+                                          tid=truth["waiters"][0]["tid"]))[owner] == waited
+    assert [change.feature(name) for name in ["owner_field", "owner_wake_hook", "owner_tick"]] == [
+        True, False, False]
+
+    reasons = contention(exporter, by="reason", source="blocked", tid=truth["owner"]["tid"])
+    assert reasons["rows"][0]["name"] == "unknown"  # with a stack, it would be userfault
+    check_a_stall_in_flight(node, exporter, "file_lock")
 
 
 def test_a_missing_preempt_count_is_owned_up_to(node, tmp_path):

@@ -60,9 +60,7 @@ def test_without_looks_at_waits_in_flight_a_wait_is_counted(node, start_refusing
     assert not change.feature("owner_look")
 
 
-@pytest.mark.guests("6.12")
-def test_with_no_kfuncs_in_syscall_programs_stalls_in_flight_keep_their_stacks(node,
-                                                                               start_refusing):
+def check_without_kfuncs_in_syscall_programs(node, start_refusing):
     """As on Linux 6.2 to 6.9, in a PID namespace that holds none of the stalled tasks."""
     def shows_owner(scrape):
         return any(re.search(OWNER["mutex"], scrape.frames(sample.labels["owner_stack"]))
@@ -78,6 +76,17 @@ def test_with_no_kfuncs_in_syscall_programs_stalls_in_flight_keep_their_stacks(n
                  == "file_lock", "the reason, which takes the sleeper's stack")
     assert scrape.feature("owner_field") and scrape.feature("owner_look")
     count_a_known_wait(node, exporter)
+
+
+def test_with_no_kfuncs_in_syscall_programs_stalls_in_flight_keep_their_stacks(node,
+                                                                               start_refusing):
+    check_without_kfuncs_in_syscall_programs(node, start_refusing)
+
+
+@pytest.mark.slow
+@pytest.mark.guests("6.12", host=False)
+def test_an_older_verifier_takes_the_iterator_that_stands_in_for_them(node, start_refusing):
+    check_without_kfuncs_in_syscall_programs(node, start_refusing)
 
 
 def test_with_no_iterator_either_the_missing_stacks_are_owned_up_to(node, start_refusing):

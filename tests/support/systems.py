@@ -33,8 +33,10 @@ PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def bare_debian(suite: str, *packages: str) -> Path:
-    """An archive with apt and these packages. Unlike a folder, it keeps its files' owners when the
+    """An archive with apt, mount and these packages. Unlike a folder, it keeps its owners when the
     cache changes hands."""
+    packages = ("mount", *packages)
+
     def make(folder: Path) -> None:
         run(need("mmdebstrap"), "--quiet", "--variant=apt",
             *(f"--include={package}" for package in packages), suite, folder / "root.tar")

@@ -56,6 +56,8 @@ static void attach_release_hook(struct source_context *context, const char *off)
     status_set(status, FEATURE_OWNER_WAKE_HOOK,
                off             ? off
                : by_tracepoint ? "not needed: contended_release shows more"
+               : !status->features[FEATURE_FUNCTION_NAMES].enabled
+                   ? "it takes function_names, to tell an unlock from other wake-ups"
                : programs_attach(programs, "klock_waking") < 0 ? PROGRAM_REFUSED
                                                                : NULL);
     context->facts->control->set.releases_by_waking =
