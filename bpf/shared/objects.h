@@ -8,6 +8,14 @@
 #include "bpf/shared/ring.h"
 #include "bpf/shared/syscalls.h"
 
+/* A pointer member, as a number. The verifier takes what PEEK gives for a pointer, which may be
+ * neither tagged nor returned from a global function. */
+#define ADDRESS_IN(type, address, member)   \
+    ({                                      \
+        type *in_ = (type *)(address);      \
+        (__u64) BPF_CORE_READ(in_, member); \
+    })
+
 #define MOST_NAMES 24
 #define FREEZE_LEVELS 3
 /* ext4, XFS and btrfs keep further locks of a file this close in front of its inode. */
@@ -33,9 +41,9 @@ static __always_inline __u64 tagged(__u64 address, enum found what)
 
 __noinline __u64 try_inode(__u64 inode)
 {
-    __u64 alias = (__u64)PEEK(struct inode, inode, i_dentry.first);
+    __u64 alias = ADDRESS_IN(struct inode, inode, i_dentry.first);
 
-    if ((__u64)PEEK(struct inode, inode, i_data.host) != inode || !alias)
+    if (ADDRESS_IN(struct inode, inode, i_data.host) != inode || !alias)
         return 0;
     return FOUND_DENTRY | (bpf_core_field_exists(((struct dentry *)0)->d_alias)
                                ? AROUND(alias, struct dentry, d_alias)
@@ -44,29 +52,28 @@ __noinline __u64 try_inode(__u64 inode)
 
 __noinline __u64 try_file_system(__u64 super)
 {
-    __u64 root = (__u64)PEEK(struct super_block, super, s_root);
+    __u64 root = ADDRESS_IN(struct super_block, super, s_root);
 
-    return root && (__u64)PEEK(struct dentry, root, d_sb) == super ? super | FOUND_FILE_SYSTEM : 0;
+    return root && ADDRESS_IN(struct dentry, root, d_sb) == super ? super | FOUND_FILE_SYSTEM : 0;
 }
 
 static __always_inline __u64 try_file(__u64 file)
 {
-    __u64 dentry = (__u64)PEEK(struct file, file, f_path.dentry);
-    __u64 inode = (__u64)PEEK(struct file, file, f_inode);
+    __u64 dentry = ADDRESS_IN(struct file, file, f_path.dentry);
+    __u64 inode = ADDRESS_IN(struct file, file, f_inode);
 
-    return inode && (__u64)PEEK(struct dentry, dentry, d_inode) == inode ? dentry | FOUND_DENTRY
-                                                                         : 0;
+    return inode && ADDRESS_IN(struct dentry, dentry, d_inode) == inode ? dentry | FOUND_DENTRY : 0;
 }
 
 static __always_inline __u64 try_memory_map(__u64 map, __u64 waiter)
 {
     __u64 task = waiter;
 
-    if ((__u64)PEEK(struct task_struct, task, mm) != map &&
+    if (ADDRESS_IN(struct task_struct, task, mm) != map &&
         bpf_core_field_exists(((struct mm_struct *)0)->owner))
-        task = (__u64)PEEK(struct mm_struct, map, owner);
-    return task && (__u64)PEEK(struct task_struct, task, mm) == map
-               ? tagged((__u64)PEEK(struct task_struct, task, group_leader), FOUND_PROCESS)
+        task = ADDRESS_IN(struct mm_struct, map, owner);
+    return task && ADDRESS_IN(struct task_struct, task, mm) == map
+               ? tagged(ADDRESS_IN(struct task_struct, task, group_leader), FOUND_PROCESS)
                : 0;
 }
 
@@ -75,16 +82,16 @@ __noinline __u64 dentry_in_use(__u64 task)
 {
     struct syscall call = syscall_of(registers_of(task));
     enum syscall_class class = class_of(call);
-    __u64 lookup = (__u64)PEEK(struct task_struct, task, nameidata);
+    __u64 lookup = ADDRESS_IN(struct task_struct, task, nameidata);
 
     if (lookup)
-        return (__u64)PEEK(struct nameidata, lookup, path.dentry);
+        return ADDRESS_IN(struct nameidata, lookup, path.dentry);
     if (class != SYSCALL_ON_DESCRIPTOR && class != SYSCALL_LOCKS_FILE)
         return 0;
 
     __u64 file = file_of(task, call.first_argument);
 
-    return file ? (__u64)PEEK(struct file, file, f_path.dentry) : 0;
+    return file ? ADDRESS_IN(struct file, file, f_path.dentry) : 0;
 }
 
 __noinline __u64 find_around_rwsem(__u64 lock, __u64 task)
@@ -101,7 +108,7 @@ __noinline __u64 find_around_rwsem(__u64 lock, __u64 task)
 
     __u64 dentry = dentry_in_use(task);
 
-    return dentry && (__u64)PEEK(struct dentry, dentry, d_inode) - lock < INODE_PREFIX_BYTES
+    return dentry && ADDRESS_IN(struct dentry, dentry, d_inode) - lock < INODE_PREFIX_BYTES
                ? dentry | FOUND_DENTRY
                : 0;
 }
@@ -146,7 +153,7 @@ static __always_inline __u64 find_object(const struct slot *slot)
 
 static __always_inline enum object_kind kind_of_file(__u64 dentry)
 {
-    __u64 inode = (__u64)PEEK(struct dentry, dentry, d_inode);
+    __u64 inode = ADDRESS_IN(struct dentry, dentry, d_inode);
     __u32 type = PEEK(struct inode, inode, i_mode) & FILE_TYPE_MASK;
 
     return type == FILE_TYPE_DIRECTORY                           ? OBJECT_DIRECTORY
@@ -162,7 +169,7 @@ __noinline int add_name(struct object_note *note, __u64 dentry, __u64 used)
         return 0;
 
     long size = bpf_probe_read_kernel_str(note->text + used, OBJECT_NAME_SIZE,
-                                          (void *)(__u64)PEEK(struct dentry, dentry, d_name.name));
+                                          (void *)ADDRESS_IN(struct dentry, dentry, d_name.name));
 
     if (size <= 0)
         return 0;
@@ -215,7 +222,7 @@ __noinline __u32 report_object(__u64 found, __u64 now_ns)
 
     if ((found & FOUND_MASK) == FOUND_DENTRY)
         hash = scramble(hash + PEEK(struct dentry, address, d_name.hash_len)) +
-               (__u64)PEEK(struct dentry, address, d_parent);
+               ADDRESS_IN(struct dentry, address, d_parent);
     else if ((found & FOUND_MASK) == FOUND_PROCESS)
         hash += tid_of(address);
 
