@@ -1,7 +1,9 @@
 """What a newcomer does on a Debian that has nothing but apt."""
 
+import shutil
 import signal
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -23,7 +25,9 @@ PATIENCE_SECONDS = 1800  # for downloads and a whole build
 def with_a_checkout(suite):
     """A system whose one user may use sudo, and has a clone in ~/checkout."""
     with systems.throwaway(systems.bare_debian(suite, "sudo")) as system:
-        run(need("git"), "-c", "safe.directory=*", "clone", ROOT, system.root / "checkout")
+        with TemporaryDirectory() as clone:
+            run(need("git"), "-c", "safe.directory=*", "clone", ROOT, clone)
+            shutil.copytree(clone, system.root / "checkout", symlinks=True)
         system.shell("""useradd --create-home "$1"
             echo "$1 ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/user
             mv /checkout "/home/$1"; chown -R "$1:" "/home/$1" """, USER)

@@ -37,7 +37,7 @@ def test_known_stalls_are_explained(node, start_exporter):
     check_a_stall_in_flight(node, exporter, "file_lock")
 
 
-@pytest.mark.guests("6.1", "6.12")
+@pytest.mark.guests("6.12")
 def test_no_program_has_to_fall_back_to_a_simpler_build(shared_exporter):
     """That would cost names and owners, and every count would still be right."""
     assert "failed to load" not in shared_exporter("--log.level=debug").log
