@@ -141,7 +141,7 @@ static void finish(struct inspections *inspections, struct inspection *inspectio
 
     if (connection)
         reply_send(connection, &(struct reply){response->status, response->content_type, body,
-                                               inspection->gzip});
+                                               inspection->gzip, response->disposition});
     inspections->count--;
     destroy(inspection);
 }

@@ -37,6 +37,8 @@ static void add_headers(struct MHD_Response *response, const struct reply *reply
         map_for_each(string_value, value, &security->config.headers)
             MHD_add_response_header(response, map_key(value), *value);
     add_unless_set(response, "Content-Type", reply->content_type);
+    if (reply->disposition && *reply->disposition)
+        add_unless_set(response, "Content-Disposition", reply->disposition);
     if (reply->gzipped)
         add_unless_set(response, "Content-Encoding", "gzip");
     for (size_t i = 0; i < ARRAY_SIZE(headers); i++)

@@ -11,6 +11,7 @@ struct reply {
     const char *content_type;
     struct body *body; /* the caller keeps its reference */
     bool gzipped;
+    const char *disposition; /* NULL or empty for none */
 };
 
 /* Also ends the wait of a connection that awaits a job. */

@@ -28,6 +28,7 @@ struct inspect_request {
 struct inspect_response {
     unsigned status;
     const char *content_type; /* a string constant */
+    char disposition[160];    /* the Content-Disposition header, or empty */
     struct buffer body;
     bool compressed; /* the body is a gzip file already */
     /* Set this on the first call to send nothing yet. The server calls again when that time has

@@ -9,28 +9,23 @@
 #define THINNEST_LABEL 0.02
 
 struct column {
+    struct period period;
     double ns[PAGE_COLOURS + 1], all_ns;
 };
 
-/* A segment does not know when in its period a wait ended, so its columns share it evenly. */
-static void spread(const struct page *page, const struct segment *segment, uint64_t start_ns,
-                   double column_ns, struct column *columns)
+static struct column fill_column(const struct page *page, unsigned index)
 {
-    AUTO_RESULT struct result result = {
-        .query = {&page->parameters->filter, BY_LOCK, SORT_TOTAL, SIZE_MAX}};
-    double from = ((double)segment->start_ns - (double)start_ns) / column_ns;
-    double to = ((double)segment->end_ns - (double)start_ns) / column_ns;
+    uint64_t from_ns = page->period.from_ns, all_ns = page->period.to_ns - from_ns;
+    struct column column = {.period = {from_ns + prorate(all_ns, index, COLUMNS),
+                                       from_ns + prorate(all_ns, index + 1, COLUMNS)}};
+    AUTO_RESULT struct result result = query_history(
+        &(struct query){&page->parameters->filter, BY_LOCK, SORT_TOTAL, SIZE_MAX, true, column.period},
+        page->view, 0);
 
-    result_add(&result, segment);
-    result_finish(&result);
-    for (int i = (int)fmax(from, 0); i < COLUMNS && i < to && from < to; i++) {
-        double part = (fmin(to, i + 1) - fmax(from, i)) / (to - from);
-
-        vec_for_each(row, &result.rows)
-            columns[i].ns[page_colour(page, (*row)->resource.name)] +=
-                part * (double)(*row)->total_ns;
-        columns[i].all_ns += part * (double)result.total_ns;
-    }
+    vec_for_each(row, &result.rows)
+        column.ns[page_colour(page, (*row)->resource.name)] += (double)(*row)->total_ns;
+    column.all_ns = (double)result.total_ns;
+    return column;
 }
 
 static struct duration_text per_second(double ns, double period_ns)
@@ -38,31 +33,32 @@ static struct duration_text per_second(double ns, double period_ns)
     return duration_format((uint64_t)(ns / period_ns * NS_PER_S));
 }
 
-void page_timeline(struct page *page, const struct result *locks)
+void page_timeline(struct page *page)
 {
-    struct column columns[COLUMNS] = {0};
-    double column_ns = (double)MAX(locks->end_ns - locks->start_ns, 1) / COLUMNS, peak_ns = 0;
+    struct column columns[COLUMNS];
+    double column_ns = (double)MAX(page->period.to_ns - page->period.from_ns, 1) / COLUMNS;
+    double peak_ns = 0;
 
-    vec_for_each(segment, &page->view->segments)
-        if ((*segment)->end_ns > locks->start_ns)
-            spread(page, *segment, locks->start_ns, column_ns, columns);
-    for (int i = 0; i < COLUMNS; i++)
+    for (unsigned i = 0; i < COLUMNS; i++) {
+        columns[i] = fill_column(page, i);
         peak_ns = fmax(peak_ns, columns[i].all_ns);
+    }
     emit(page,
-         "<figure><h3>Waiting per second, counted as waits end · peak %s</h3><div class=\"bars\">",
+         "<figure><h3>Waiting per second · peak %s · click to zoom in</h3>"
+         "<div class=\"bars\" aria-hidden=\"true\">",
          per_second(peak_ns, column_ns).text);
-    for (int i = 0; i < COLUMNS; i++) {
-        emit(page, "<div title=\"%s: %s per second\">",
-             html_time(page, locks->start_ns + (uint64_t)(i * column_ns)),
-             per_second(columns[i].all_ns, column_ns).text);
+    for (const struct column *column = columns; column < columns + COLUMNS; column++) {
+        emit(page, "<a tabindex=\"-1\" href=\"%s\" title=\"%s: %s per second\">",
+             html_url_around(page, column->period), html_time(page, column->period.from_ns),
+             per_second(column->all_ns, column_ns).text);
         for (unsigned colour = 0; colour <= PAGE_COLOURS; colour++)
-            if (columns[i].ns[colour] > 0)
+            if (column->ns[colour] > 0)
                 emit(page, "<i class=\"c%u\" style=\"height:%.1f%%\"></i>", colour,
-                     100 * columns[i].ns[colour] / peak_ns);
-        emit(page, "</div>");
+                     100 * column->ns[colour] / peak_ns);
+        emit(page, "</a>");
     }
     emit(page, "</div><figcaption><span>%s</span><span>%s</span></figcaption></figure>\n",
-         html_time(page, locks->start_ns), html_time(page, locks->end_ns));
+         html_time(page, page->period.from_ns), html_time(page, page->period.to_ns));
 }
 
 /* A row's path down a graph: its lock, then its frames from the outermost. NULL past the end. */
@@ -116,7 +112,7 @@ static void write_frame(struct page *page, const struct result *result, const st
          is_lock ? " root" : "", name, duration_format(branch->ns).text,
          100 * (double)branch->ns / (double)result->total_ns);
     /* The stack filter is about the waiter. */
-    if (is_lock || (row->party.stack && !(result->query.keys & OF_OWNER)))
+    if (is_lock || (row->party.stack && !(result->query.keys & (OF_OWNER | OF_CULPRIT))))
         emit(page, " href=\"%s\"",
              html_url(page, is_lock ? resource_filter(&row->resource) : "stack", frame));
     emit(page, ">%s</a>",
@@ -149,28 +145,39 @@ static void write_children(struct page *page, const struct result *result, struc
     vec_free(&children);
 }
 
-static void write_flame(struct page *page, const char *id, const char *title, unsigned side)
+static void write_graph(struct page *page, unsigned side)
 {
     AUTO_RESULT struct result result =
         page_query(page, side | BY_LOCK | BY_STACK, SORT_TOTAL, SIZE_MAX);
 
-    html_section(page, id, title,
-                 result.estimated ? "width is waiting time, estimated from samples"
-                                  : "width is waiting time");
-    if (result.total_ns) {
-        qsort(result.rows.at, result.rows.count, sizeof(void *), compare_paths);
-        emit(page, "<div class=\"flame\">");
-        write_children(page, &result,
-                       (struct branch){result.rows.at, result.rows.count, result.total_ns, 0}, 0);
-        emit(page, "</div>");
-    } else {
-        emit(page, "<p class=\"quiet\">No samples in this window.</p>");
+    if (!result.total_ns) {
+        emit(page, "<p class=\"quiet\">No samples in this time.</p>");
+        return;
+    }
+    qsort(result.rows.at, result.rows.count, sizeof(void *), compare_paths);
+    emit(page, "<div class=\"flame\">");
+    write_children(page, &result,
+                   (struct branch){result.rows.at, result.rows.count, result.total_ns, 0}, 0);
+    emit(page, "</div><p class=\"foot\">Width is waiting time%s.</p>",
+         result.estimated ? ", estimated from samples" : "");
+}
+
+static void write_flame(struct page *page, const char *id, const char *title, unsigned side)
+{
+    emit(page, "<section id=\"%s\">", id);
+    if (html_fold(page, id, html_format(page, "<h2>%s <small>flame graph</small></h2>", title),
+                  filter_is_narrow(&page->parameters->filter))) {
+        write_graph(page, side);
+        emit(page, "</details>");
     }
     emit(page, "</section>\n");
 }
 
 void page_flames(struct page *page)
 {
-    write_flame(page, "owners", "What the owners were doing", OF_OWNER);
+    if (filter_picks_parts(&page->parameters->filter))
+        write_flame(page, "owners", "What the culprits were doing", OF_CULPRIT);
+    else
+        write_flame(page, "owners", "What the owners were doing", OF_OWNER);
     write_flame(page, "waiters", "Where the waiters waited", 0);
 }

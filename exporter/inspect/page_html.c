@@ -2,11 +2,11 @@
 #include "exporter/inspect/page.h"
 #include "exporter/query/describe.h"
 
-#include <ctype.h>
+#include <math.h>
 #include <string.h>
 #include <time.h>
 
-static const char *keep(struct page *page, char *text)
+const char *page_keep(struct page *page, char *text)
 {
     *vec_push(&page->strings) = text;
     return text ? text : "";
@@ -26,37 +26,7 @@ const char *html_text(struct page *page, const char *text)
         else
             buffer_putc(&escaped, *at);
     }
-    return keep(page, escaped.data);
-}
-
-/* `name` is one that parameters.c knows. */
-static void add_parameter(struct buffer *url, const char *name, const char *value)
-{
-    buffer_printf(url, "%s%s=", url->length > 1 ? "&amp;" : "", name);
-    for (const unsigned char *at = (const unsigned char *)value; *at; at++)
-        buffer_printf(url, isalnum(*at) || strchr("-_./", *at) ? "%c" : "%%%02X", *at);
-}
-
-const char *html_url(struct page *page, const char *name, const char *value)
-{
-    struct buffer url = {0};
-
-    buffer_putc(&url, '?');
-    for (size_t i = 0; i < page->request->parameter_count; i++) {
-        const struct inspect_parameter *given = &page->request->parameters[i];
-
-        if (*given->value && strcmp(given->name, name) != 0)
-            add_parameter(&url, given->name, given->value);
-    }
-    if (value)
-        add_parameter(&url, name, value);
-    return keep(page, url.data);
-}
-
-const char *html_link(struct page *page, const char *filter, const char *value, const char *text)
-{
-    return keep(page, xasprintf("<a href=\"%s\">%s</a>", html_url(page, filter, value),
-                                html_text(page, text)));
+    return page_keep(page, escaped.data);
 }
 
 unsigned page_colour(const struct page *page, const char *lock)
@@ -68,59 +38,62 @@ unsigned page_colour(const struct page *page, const char *lock)
     return colour;
 }
 
-const char *resource_filter(const struct resource *resource)
-{
-    return resource->type == KIND_BLOCKED ? "reason" : "lock";
-}
-
-const char *html_resource(struct page *page, const struct resource *resource)
+const char *html_resource(struct page *page, const struct resource *resource, bool narrows)
 {
     const char *name = resource->name;
 
-    return keep(page, xasprintf("<span class=\"lock c%u\">%s</span>", page_colour(page, name),
-                                html_link(page, resource_filter(resource), name, name)));
+    return html_format(page, "<span class=\"lock c%u\">%s</span>", page_colour(page, name),
+                       narrows ? html_link(page, resource_filter(resource), name, name)
+                               : html_text(page, name));
 }
 
-const char *html_workload(struct page *page, const struct workload *workload, bool narrows)
+const char *html_workload(struct page *page, const struct workload *workload, enum page_role role)
 {
+    static const char *const filters[] = {
+        [AS_WAITER] = "cgroup", [AS_OWNER] = "owner_cgroup", [AS_CULPRIT] = "culprit_cgroup"};
     AUTO_FREE char *name = *workload->pod ? workload_pod_name(workload) : xstrdup(workload->cgroup);
 
-    /* A filter is a list, which splits at commas and drops the blanks around its items. */
-    narrows &= !strchr(workload->cgroup, ',') && !ends_with(workload->cgroup, " ") &&
-               !ends_with(workload->cgroup, "\t");
-    return keep(page, xasprintf("<bdi title=\"%s\">%s</bdi>", html_text(page, workload->cgroup),
-                                narrows ? html_link(page, "cgroup", workload->cgroup, name)
-                                        : html_text(page, name)));
+    return html_format(page, "<bdi title=\"%s\">%s</bdi>", html_text(page, workload->cgroup),
+                       filters[role] ? html_link(page, filters[role], workload->cgroup, name)
+                                     : html_text(page, name));
 }
 
-const char *html_thread(struct page *page, const struct party *party, bool narrows)
+const char *html_thread(struct page *page, const struct party *party, enum page_role role)
 {
     if (!party->known || !party->tid)
         return html_text(page, party_comm(party));
 
     AUTO_FREE char *tid = xasprintf("%u", party->tid);
 
-    return keep(page, xasprintf("<bdi>%s</bdi> <small title=\"thread %s of process %u\">%s</small>",
-                                narrows ? html_link(page, "tid", tid, party->comm)
-                                        : html_text(page, party->comm),
-                                tid, party->pid, tid));
+    return html_format(page, "<bdi>%s</bdi> <small title=\"thread %s of process %u\">%s</small>",
+                       role == AS_WAITER  ? html_link(page, "tid", tid, party->comm)
+                       : role == AS_OWNER ? html_link(page, "owner_comm", party->comm, party->comm)
+                                          : html_text(page, party->comm),
+                       tid, party->pid, tid);
 }
 
 const char *html_count(struct page *page, double count)
 {
     if (count >= 1e4)
-        return keep(page, count >= 1e6 ? xasprintf("%.1f M", count / 1e6)
+        return page_keep(page, count >= 1e6 ? xasprintf("%.1f M", count / 1e6)
                                        : xasprintf("%.1f k", count / 1e3));
-    return keep(page, xasprintf(count < 100 ? "%.3g" : "%.0f", count));
+    return page_keep(page, xasprintf(count < 100 ? "%.3g" : "%.0f", count));
+}
+
+const char *html_instant(struct page *page, uint64_t monotonic_ns)
+{
+    long long ms = llround(clock_unix_seconds(monotonic_ns) * 1000);
+    time_t seconds = (time_t)(ms / 1000);
+    struct tm utc = {0};
+
+    gmtime_r(&seconds, &utc);
+    return html_format(page, "%04d-%02d-%02dT%02d:%02d:%02d.%03lldZ", utc.tm_year + 1900,
+                       utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, ms % 1000);
 }
 
 const char *html_time(struct page *page, uint64_t monotonic_ns)
 {
-    time_t seconds = (time_t)clock_unix_seconds(monotonic_ns);
-    struct tm utc = {0};
-
-    gmtime_r(&seconds, &utc);
-    return keep(page, xasprintf("%02d:%02d:%02d", utc.tm_hour, utc.tm_min, utc.tm_sec));
+    return html_format(page, "%.8s", strchr(html_instant(page, monotonic_ns), 'T') + 1);
 }
 
 void html_section(struct page *page, const char *id, const char *title, const char *note)
@@ -128,9 +101,38 @@ void html_section(struct page *page, const char *id, const char *title, const ch
     emit(page, "<section id=\"%s\"><h2>%s <small>%s</small></h2>\n", id, title, note);
 }
 
+bool page_opens(const struct page *page, const char *name)
+{
+    return page->parameters->open && strcmp(page->parameters->open, name) == 0;
+}
+
+/* A reload would close a fold and empty a form. So while the page refreshes, a fold is a link to
+ * the same page with that fold open, which does not refresh. */
+bool html_fold(struct page *page, const char *name, const char *summary, bool open)
+{
+    bool asked = page_opens(page, name);
+
+    if (page->refreshing && !open) {
+        emit(page, "<a class=\"summary\" href=\"%s#opened\">%s</a>\n", html_url(page, "open", name),
+             summary);
+        return false;
+    }
+    emit(page, "<details%s%s><summary class=\"summary\">%s</summary>", asked ? " id=\"opened\"" : "",
+         open || asked ? " open" : "", summary);
+    return true;
+}
+
+void page_more(struct page *page, size_t shown, size_t all)
+{
+    if (all > shown)
+        emit(page, "<p class=\"foot\">%zu of %zu. %s</p>", shown, all,
+             shown < 100 ? html_link(page, "limit", "100", "Show more") : "");
+}
+
 struct result page_query(const struct page *page, unsigned keys, enum sort_key sort, size_t limit)
 {
-    return query_history(&(struct query){&page->parameters->filter, keys, sort, limit, true,
-                                         page->parameters->query.range},
+    const struct query *asked = &page->parameters->query;
+
+    return query_history(&(struct query){asked->filter, keys, sort, limit, true, asked->range},
                          page->view, page->parameters->window_ns);
 }

@@ -1,16 +1,14 @@
-/* The tables of locks, workloads and threads, and the list of blind spots. */
+/* The tables of locks, workloads and threads. A phone leaves out the columns marked "wide". */
 #include "exporter/inspect/page.h"
-
-#include <inttypes.h>
 
 static const char *precision(const struct result *result)
 {
     return result->estimated ? "estimated from samples" : "";
 }
 
-static void write_duration(struct page *page, uint64_t ns)
+static void write_duration(struct page *page, uint64_t ns, bool wide)
 {
-    emit(page, "<td class=\"n\">%s</td>", duration_format(ns).text);
+    emit(page, "<td class=\"n%s\">%s</td>", wide ? " wide" : "", duration_format(ns).text);
 }
 
 static void write_total(struct page *page, const struct result *result, const struct row *row,
@@ -18,8 +16,8 @@ static void write_total(struct page *page, const struct result *result, const st
 {
     double percent = 100 * (double)row->total_ns / (double)MAX(result->total_ns, 1);
 
-    write_duration(page, row->total_ns);
-    emit(page, "<td class=\"share c%u\"><span><i style=\"width:%.1f%%\"></i></span>%.0f%%</td>",
+    write_duration(page, row->total_ns, false);
+    emit(page, "<td class=\"share wide c%u\"><span><i style=\"width:%.1f%%\"></i></span>%.0f%%</td>",
          colour, percent, percent);
 }
 
@@ -27,19 +25,18 @@ static void end_table(struct page *page, const struct result *result)
 {
     emit(page, "</table>");
     if (!result->rows.count)
-        emit(page, "<p class=\"quiet\">No waits in this window.</p>");
-    if (result->row_count > result->rows.count)
-        emit(page, "<p class=\"quiet\">%zu of %zu. %s</p>", result->rows.count, result->row_count,
-             result->query.limit < 100 ? html_link(page, "limit", "100", "Show more") : "");
+        emit(page, "<p class=\"quiet\">No waits in this time.</p>");
+    page_more(page, result->rows.count, result->row_count);
     emit(page, "</section>\n");
 }
 
-static void write_sorter(struct page *page, const char *title, const char *name)
+static void write_sorter(struct page *page, const char *title, const char *name, bool wide)
 {
     enum sort_key sort = SORT_TOTAL;
 
     query_parse_sort(name, &sort);
-    emit(page, "<th class=\"n\">%s%s</th>", sort == page->parameters->query.sort ? "▾ " : "",
+    emit(page, "<th class=\"n%s\"%s>%s", wide ? " wide" : "",
+         sort == page->parameters->query.sort ? " aria-sort=\"descending\"" : "",
          html_link(page, "sort", name, title));
 }
 
@@ -49,92 +46,75 @@ void page_locks(struct page *page)
     AUTO_RESULT struct result result = page_query(page, BY_LOCK, asked->sort, asked->limit);
 
     html_section(page, "locks", "Top locks and reasons", precision(&result));
-    emit(page, "<table><tr><th>Waited for<th>Type");
-    write_sorter(page, "Waiting", "total");
-    emit(page, "<th>");
-    write_sorter(page, "Waits", "count");
-    write_sorter(page, "Mean", "avg");
-    emit(page, "<th class=\"n\">p50<th class=\"n\">p90");
-    write_sorter(page, "p99", "p99");
-    write_sorter(page, "Longest", "max");
+    emit(page, "<table><tr><th>Waited for<th class=\"wide\">Type");
+    write_sorter(page, "Waiting", "total", false);
+    emit(page, "<td class=\"wide\">");
+    write_sorter(page, "Waits", "count", true);
+    write_sorter(page, "Mean", "avg", true);
+    emit(page, "<th class=\"n wide\">p50<th class=\"n wide\">p90");
+    write_sorter(page, "p99", "p99", true);
+    write_sorter(page, "Longest", "max", false);
     vec_for_each(at, &result.rows) {
         const struct row *row = *at;
-        const uint64_t lengths[] = {row->avg_ns, row->p50_ns, row->p90_ns, row->p99_ns,
-                                    row->max_ns};
+        const uint64_t lengths[] = {row->avg_ns, row->p50_ns, row->p90_ns, row->p99_ns};
 
-        emit(page, "\n<tr><td>%s<td>%s", html_resource(page, &row->resource),
+        emit(page, "\n<tr><td class=\"name\">%s<td class=\"wide\">%s",
+             html_resource(page, &row->resource, true),
              html_link(page, row->source == SOURCE_BLOCKED ? "source" : "type", row_type(row),
                        row_type(row)));
         write_total(page, &result, row, page_colour(page, row->resource.name));
-        emit(page, "<td class=\"n\">%s", html_count(page, (double)row->count));
+        emit(page, "<td class=\"n wide\">%s", html_count(page, (double)row->count));
         for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
-            write_duration(page, lengths[i]);
+            write_duration(page, lengths[i], true);
+        write_duration(page, row->max_ns, false);
     }
     end_table(page, &result);
 }
 
-static void write_parties(struct page *page, const char *id, const char *title, unsigned keys)
+static void write_parties(struct page *page, const char *id, unsigned key, enum page_role role)
 {
+    static const struct {
+        unsigned keys;
+        const char *deed;
+    } roles[] = {[AS_WAITER] = {0, "waited"},
+                 [AS_OWNER] = {OF_OWNER, "kept others waiting"},
+                 [AS_CULPRIT] = {OF_CULPRIT, "were culprits"}};
     const struct query *asked = &page->parameters->query;
-    AUTO_RESULT struct result result = page_query(page, keys, asked->sort, asked->limit);
-    bool waiters = !(keys & OF_OWNER); /* the filters are about the waiter */
+    AUTO_RESULT struct result result =
+        page_query(page, key | roles[role].keys, asked->sort, asked->limit);
+    bool threads = key == BY_THREAD;
 
-    html_section(page, id, title, precision(&result));
-    emit(page,
-         "<table><tr><th>%s<th class=\"n\">%s<th><th class=\"n\">Waits<th class=\"n\">Longest",
-         keys & BY_THREAD ? "Thread" : "Pod or cgroup", waiters ? "Waiting" : "Caused");
+    html_section(page, id,
+                 html_format(page, "%s that %s", threads ? "Threads" : "Workloads", roles[role].deed),
+                 precision(&result));
+    emit(page, "<table><tr><th>%s", threads ? "Thread" : "Pod or cgroup");
+    write_sorter(page, role == AS_WAITER ? "Waiting" : "Caused", "total", false);
+    emit(page, "<td class=\"wide\">");
+    write_sorter(page, "Waits", "count", true);
+    write_sorter(page, "Longest", "max", true);
     vec_for_each(at, &result.rows) {
         const struct row *row = *at;
 
         emit(page, "\n<tr><td class=\"name\">%s",
-             keys & BY_THREAD ? html_thread(page, &row->party, waiters)
-                              : html_workload(page, row->party.workload, waiters));
+             threads ? html_thread(page, &row->party, role)
+                     : html_workload(page, row->party.workload, role));
         write_total(page, &result, row, PAGE_COLOURS);
-        emit(page, "<td class=\"n\">%s", html_count(page, (double)row->count));
-        write_duration(page, row->max_ns);
+        emit(page, "<td class=\"n wide\">%s", html_count(page, (double)row->count));
+        write_duration(page, row->max_ns, true);
     }
     end_table(page, &result);
 }
 
 void page_parties(struct page *page)
 {
+    /* Waits that are divided by cause are not divided by owner too. */
+    enum page_role blamed = filter_picks_parts(&page->parameters->filter) ? AS_CULPRIT : AS_OWNER;
+
     emit(page, "<div class=\"pair\">");
-    write_parties(page, "cgroups", "Workloads that waited", BY_CGROUP);
-    write_parties(page, "owner-cgroups", "Workloads that kept others waiting",
-                  OF_OWNER | BY_CGROUP);
-    write_parties(page, "threads", "Threads that waited", BY_THREAD);
-    write_parties(page, "owner-threads", "Threads that kept others waiting", OF_OWNER | BY_THREAD);
+    write_parties(page, "cgroups", BY_CGROUP, AS_WAITER);
+    write_parties(page, "owner-cgroups", BY_CGROUP, blamed);
+    write_parties(page, "threads", BY_THREAD, AS_WAITER);
+    write_parties(page, "owner-threads", BY_THREAD, blamed);
     emit(page, "</div>\n");
-}
-
-/* Either hook shows releases. */
-static bool is_needless(const struct status *status, enum feature feature)
-{
-    return feature >= FEATURE_OWNER_RELEASE_TRACEPOINT && feature <= FEATURE_OWNER_HOOK_ATTACHED &&
-           status->features[FEATURE_OWNER_HOOK_ATTACHED].enabled;
-}
-
-void page_blind_spots(struct page *page)
-{
-    const struct status *status = &page->request->snapshot->status;
-
-    html_section(page, "blind", "What this node cannot show", "");
-    emit(page, "<dl><dt>Spinlocks<dd>%s",
-         html_text(page, coverage_texts[status->spinlocks].summary));
-    for (enum feature feature = 0; feature < FEATURES; feature++) {
-        const char *note = status->features[feature].note;
-        bool enabled = status->features[feature].enabled;
-
-        if ((!enabled || note) && !is_needless(status, feature))
-            emit(page, "\n<dt>%s <small>%s</small><dd>%s%s%s", feature_texts[feature].name,
-                 enabled ? "limited" : "off", html_text(page, feature_texts[feature].summary),
-                 note ? ": " : "", html_text(page, note ? note : ""));
-    }
-    for (enum drop_reason reason = 0; reason < DROP_REASONS; reason++)
-        if (status->dropped[reason])
-            emit(page, "\n<dt>%s<dd>%" PRIu64 " lost since the exporter started",
-                 drop_reasons[reason], status->dropped[reason]);
-    emit(page,
-         "\n<dt>On every kernel<dd>Trylock loops, bit spinlocks and locks in "
-         "user space are not seen, and an rwsem writer's spin is only estimated.</dl></section>\n");
+    page_unknown_owners(page);
 }

@@ -1,191 +1,195 @@
-/* Single waits, in flight and ended, each of which opens to show both sides. */
+/* Lists of single waits, in flight and ended. Each line opens to show both sides. */
 #include "exporter/inspect/page.h"
-#include "exporter/query/describe.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define STUCK_NS NS_PER_S
-#define MOST_ALARMS 3
-#define MOST_OWNERS 2
+#define FIRST_STALLS 6
 
-void page_side(struct page *page, const struct party *party, const char *role, bool waiter)
+typedef VEC(const struct wait *) wait_refs;
+typedef VEC(wait_refs) wait_groups;
+typedef bool wait_matcher(const struct wait *a, const struct wait *b);
+
+static uint64_t object_id(const struct wait *wait)
 {
-    emit(page, "<div><h3>%s</h3><p>%s in %s</p><ol>", role, html_thread(page, party, waiter),
-         html_workload(page, party->workload, waiter));
-    for (unsigned i = 0; party->stack && i < party->stack->depth; i++)
-        emit(page, "<li%s>%s", party->stack->frames[i] == party->stack->function ? " class=on" : "",
-             html_text(page, party->stack->frames[i]));
-    emit(page, "%s</ol></div>", party->stack ? "" : "<li class=\"quiet\">no stack was seen");
+    return wait_object(wait) ? wait_object(wait)->id : 0;
 }
 
-static void write_sides(struct page *page, const struct wait *wait)
+/* For one single lock, or one reason and object, and behind one task. */
+static bool share_a_stall(const struct wait *a, const struct wait *b)
 {
-    AUTO_FREE char *waiter =
-        xasprintf("Waiter · %s · CPU %u · <a href=\"api/v1/slow?id=%016" PRIx64 "\">JSON</a>",
-                  wait->slept ? "slept" : "spun", wait->cpu, wait->id);
+    const struct party *first = &a->shares[0].owner, *second = &b->shares[0].owner;
 
-    emit(page, "<div class=\"sides\">");
-    page_side(page, &wait->waiter, waiter, true);
-    for (unsigned i = 0; i < MIN(wait->share_count, MOST_OWNERS); i++) {
-        const struct share *share = &wait->shares[i];
-        bool seen = share->owner.state != RUN_UNSEEN;
-        AUTO_FREE char *owner =
-            xasprintf("Owner · %s%s%s", duration_format(share->ns).text, seen ? " · " : "",
-                      seen ? task_state_name(share->owner.state) : "");
-
-        /* The moments of a hand-over are not worth a column. */
-        if (share->ns >= wait->wait_ns / 100 || i == 0)
-            page_side(page, &share->owner, owner, false);
-    }
-    emit(page, "</div>");
-}
-
-static void write_chain(struct page *page, const struct wait *wait)
-{
-    struct part part = wait_part(wait, 0);
-    const struct party *culprit = part_culprit(&part);
-
-    if (part.cause == CAUSE_UNKNOWN)
-        return;
-    emit(page, " Cause: <b>%s</b>.", cause_name(part.cause));
-    if (culprit)
-        emit(page, " Culprit: %s of %s.", html_thread(page, culprit, false),
-             html_workload(page, culprit->workload, false));
-    for (const struct chain *link = part.chain; link; link = link->next) {
-        emit(page, " %s %s", link == part.chain ? "Chain:" : "→",
-             html_thread(page, &link->task, false));
-        if (link->waited_for.name)
-            emit(page, " (waits for %s)", html_resource(page, &link->waited_for));
-    }
-}
-
-static void write_brief(struct page *page, const struct party *party)
-{
-    emit(page, "<span>%s", html_thread(page, party, false));
-    if (party->stack)
-        emit(page, " <code>%s</code>", html_text(page, party->stack->function));
-    emit(page, "</span>");
-}
-
-static void write_wait(struct page *page, const struct wait *wait, size_t alike, bool open)
-{
-    emit(page, "<details%s><summary><b class=\"n\">%s%s</b><span>%s</span><span>%s <small>%s%s",
-         open ? " open" : "", wait->adopted ? "≥ " : "", duration_format(wait->wait_ns).text,
-         html_time(page, wait->end_ns - wait->wait_ns), html_resource(page, &wait->resource),
-         wait->resource.mode == LOCK_READ ? "read " : "", wait->aborted ? "aborted " : "");
-    if (alike)
-        emit(page, "and %zu alike", alike);
-    emit(page, "</small></span>");
-    write_brief(page, &wait->waiter);
-    write_brief(page, &wait->shares[0].owner);
-    emit(page, "</summary><p>");
-    write_chain(page, wait);
-    emit(page, "</p>");
-    write_sides(page, wait);
-    emit(page, "</details>\n");
+    if (a->resource.name != b->resource.name || first->tid != second->tid ||
+        strcmp(first->comm, second->comm) != 0)
+        return false;
+    if (source_of(&a->resource) == SOURCE_LOCKS)
+        return a->instance == b->instance;
+    return object_id(a) == object_id(b) &&
+           (object_id(a) || first->tid || a->waiter.pid == b->waiter.pid);
 }
 
 /* One convoy, or one stall over and over, would otherwise fill a list. */
 static bool are_alike(const struct wait *a, const struct wait *b)
 {
-    return a->resource.name == b->resource.name && a->waiter.stack == b->waiter.stack &&
+    return a->waiter.stack == b->waiter.stack &&
            a->waiter.workload->tenant == b->waiter.workload->tenant &&
-           a->shares[0].owner.stack == b->shares[0].owner.stack &&
-           a->shares[0].owner.workload->tenant == b->shares[0].owner.workload->tenant;
+           a->shares[0].owner.stack == b->shares[0].owner.stack && share_a_stall(a, b);
 }
 
-/* Returns how many lines it wrote. */
-static size_t write_waits(struct page *page, const struct wait_list *list, bool open_first)
+static void free_groups(wait_groups *groups)
 {
-    AUTO_FREE bool *done = xcalloc(list->count, sizeof(*done));
-    size_t lines = 0;
+    vec_for_each(group, groups)
+        vec_free(group);
+    vec_free(groups);
+}
 
-    for (size_t i = 0; i < list->count; i++)
-        done[i] = !parameters_select(page->parameters, &list->at[i]->wait, page->view->end_ns);
-    for (size_t i = 0; i < list->count && lines < page->parameters->query.limit; i++) {
-        size_t alike = 0;
+/* Those that the page asks for, in the list's order. */
+static wait_groups group_waits(const struct page *page, const struct wait_list *list,
+                               wait_matcher *matches, uint64_t least_ns)
+{
+    wait_groups groups = {0};
 
-        if (done[i])
+    for (size_t i = 0; i < list->count; i++) {
+        const struct wait *wait = &list->at[i]->wait;
+        size_t at = 0;
+
+        if (wait->wait_ns < least_ns ||
+            !parameters_select(page->parameters, wait, page->view->end_ns))
             continue;
-        for (size_t j = i + 1; j < list->count; j++) {
-            if (!done[j] && are_alike(&list->at[i]->wait, &list->at[j]->wait)) {
-                done[j] = true;
-                alike++;
-            }
-        }
-        if (!lines)
-            emit(page, "<div class=\"heads\"><span class=\"n\">Length</span><span>Began</span>"
-                       "<span>Waited for</span><span>Waiter</span><span>Owner</span></div>\n");
-        write_wait(page, &list->at[i]->wait, alike, open_first && !lines);
-        lines++;
+        while (at < groups.count && !matches(groups.at[at].at[0], wait))
+            at++;
+        if (at == groups.count)
+            *vec_push(&groups) = (wait_refs){0};
+        *vec_push(&groups.at[at]) = wait;
     }
-    return lines;
+    return groups;
 }
 
-static void write_alarm(struct page *page, const struct wait *wait)
+static const char *html_brief(struct page *page, const struct party *party)
 {
-    const struct party *owner = &wait->shares[0].owner;
+    return html_format(page, "%s <code>%s</code>", html_thread(page, party, AS_TEXT),
+                       party->stack ? html_text(page, party->stack->function) : "");
+}
 
-    emit(page, "<p class=\"notice bad\"><b>Stuck for %s%s:</b> %s waits for %s",
-         wait->adopted ? "at least " : "", duration_format(wait->wait_ns).text,
-         html_thread(page, &wait->waiter, true), html_resource(page, &wait->resource));
-    if (owner->known)
-        emit(page, ", held by %s of %s", html_thread(page, owner, false),
-             html_workload(page, owner->workload, false));
-    if (owner->known && owner->state != RUN_UNSEEN)
-        emit(page, ", which is %s", task_state_name(owner->state));
-    if (owner->stack)
-        emit(page, " in <code>%s</code>", html_text(page, owner->stack->function));
-    emit(page, ".");
-    write_chain(page, wait);
-    emit(page, "</p>\n");
+static const char *html_line(struct page *page, const wait_refs *group)
+{
+    const struct wait *wait = group->at[0];
+
+    return html_format(page,
+                       "<b class=\"n\">%s</b><span>%s</span><span>%s <small>%s%s%s</small></span>"
+                       "<span data-is=\"waiter\">%s</span><span data-is=\"owner\">%s</span>",
+                       html_length(page, wait), html_time(page, wait_period(wait).from_ns),
+                       html_resource(page, &wait->resource, false),
+                       wait->resource.mode == LOCK_READ ? "read " : "",
+                       wait->aborted ? "aborted " : "",
+                       group->count > 1 ? html_format(page, "and %zu alike", group->count - 1) : "",
+                       html_brief(page, &wait->waiter), html_brief(page, &wait->shares[0].owner));
+}
+
+static void write_group(struct page *page, const wait_refs *group)
+{
+    bool asked = false;
+    struct id_text name = id_format(group->at[0]->id);
+
+    /* Another may have come to lead the group since the link was made. */
+    vec_for_each(wait, group)
+        if (!asked && (asked = page_opens(page, id_format((*wait)->id).text)))
+            name = id_format((*wait)->id);
+    if (!html_fold(page, name.text, html_line(page, group), false))
+        return;
+    page_wait_detail(page, group->at[0]);
+    if (group->count > 1) {
+        emit(page, "<h3>Alike: for the same thing, behind the same task</h3><ul class=\"alike\">");
+        for (const struct wait **wait = group->at + 1; wait < group->at + group->count; wait++)
+            emit(page, "<li>%s at %s, %s", html_wait_link(page, *wait, html_length(page, *wait)),
+                 html_time(page, wait_period(*wait).from_ns),
+                 html_thread(page, &(*wait)->waiter, AS_TEXT));
+        emit(page, "</ul>");
+    }
+    emit(page, "</details>\n");
+}
+
+static void write_groups(struct page *page, const wait_groups *groups)
+{
+    size_t limit = page->parameters->query.limit;
+
+    if (!groups->count)
+        return;
+    emit(page, "<div class=\"lines\"><div class=\"heads\"><span class=\"n\">Length</span><span>"
+               "Began</span><span>Waited for</span><span>Waiter</span><span>Owner</span></div>\n");
+    for (size_t i = 0; i < MIN(groups->count, limit); i++)
+        write_group(page, &groups->at[i]);
+    emit(page, "</div>");
+    page_more(page, limit, groups->count);
+}
+
+static void write_stall(struct page *page, const wait_refs *group)
+{
+    const struct wait *wait = group->at[0];
+
+    emit(page, "<p><b>Stuck for %s%s:</b> %s%s %s</p>\n", wait->adopted ? "at least " : "",
+         duration_format(wait->wait_ns).text, html_wait(page, wait, true),
+         group->count > 1 ? " Others wait with it." : "", html_wait_link(page, wait, "Stacks"));
 }
 
 void page_stuck(struct page *page)
 {
-    const struct wait_list *list = page->view->in_flight;
-    uint64_t told[MOST_ALARMS];
-    size_t count = 0;
+    CLEANUP(free_groups)
+    wait_groups stalls = group_waits(page, page->view->in_flight, share_a_stall, STUCK_NS);
+    size_t first = stalls.count > FIRST_STALLS + 1 ? FIRST_STALLS : stalls.count;
 
-    for (size_t i = 0; i < list->count && count < MOST_ALARMS; i++) {
-        const struct wait *wait = &list->at[i]->wait;
-        size_t at = 0;
-
-        while (at < count && told[at] != wait->instance)
-            at++;
-        if (at == count && wait->wait_ns >= STUCK_NS &&
-            parameters_select(page->parameters, wait, page->view->end_ns)) {
-            told[count++] = wait->instance;
-            write_alarm(page, wait);
-        }
+    if (!stalls.count)
+        return;
+    emit(page, "<div id=\"stuck\" class=\"notice bad\">");
+    for (size_t i = 0; i < first; i++)
+        write_stall(page, &stalls.at[i]);
+    if (first < stalls.count &&
+        html_fold(page, "stalls", html_format(page, "%zu more stalls", stalls.count - first),
+                  false)) {
+        for (size_t i = first; i < stalls.count; i++)
+            write_stall(page, &stalls.at[i]);
+        emit(page, "</details>");
     }
+    emit(page, "</div>\n");
 }
 
 void page_in_flight(struct page *page)
 {
-    size_t queues = 0;
+    const struct query *asked = &page->parameters->query;
+    CLEANUP(free_groups) wait_groups groups = group_waits(page, page->view->in_flight, are_alike, 0);
+    /* The list has only the first few of a queue. */
+    AUTO_RESULT struct result queues = {
+        .query = {asked->filter, BY_LOCK, SORT_MAX, asked->limit, true, asked->range}};
 
-    html_section(page, "in-flight", "Waiting now", "at the last harvest");
-    vec_for_each(queue, &page->view->queues) {
-        if (!queue->waiters || !filter_passes_resource(&page->parameters->filter, &queue->resource))
-            continue;
-        emit(page, "<p class=\"queue\">%s <b>%" PRIu64 "</b> %s, oldest %s</p>",
-             html_resource(page, &queue->resource), queue->waiters,
-             queue->resource.mode == LOCK_READ ? "to read" : "waiting",
-             duration_format(queue->oldest_ns).text);
-        queues++;
-    }
-    if (!write_waits(page, page->view->in_flight, true) && !queues)
-        emit(page, "<p class=\"quiet\">Nothing.</p>");
+    result_add(&queues, page->view->ongoing);
+    result_finish(&queues);
+    if (!groups.count && !queues.rows.count)
+        return;
+    html_section(page, "in-flight", "Waiting now", "for over 10 ms");
+    vec_for_each(queue, &queues.rows)
+        emit(page, "<p class=\"queue\">%s <b>%" PRIu64 "</b> waiting, oldest %s</p>",
+             html_resource(page, &(*queue)->resource, true), (*queue)->count,
+             duration_format((*queue)->max_ns).text);
+    write_groups(page, &groups);
     emit(page, "</section>\n");
 }
 
 void page_slowest(struct page *page)
 {
+    CLEANUP(free_groups) wait_groups groups = group_waits(page, page->view->slow, are_alike, 0);
+
     html_section(page, "slowest", "Slowest waits", "open one for both stacks, innermost first");
-    if (!write_waits(page, page->view->slow, false))
-        emit(page, "<p class=\"quiet\">None of %s or more is on record for this window.</p>",
+    write_groups(page, &groups);
+    if (!groups.count)
+        emit(page, "<p class=\"quiet\">None of %s or more is on record for this time.</p>",
              duration_format(SLOW_WAIT_NS).text);
+    if (page->view->slow->left_out_ns > page->period.from_ns)
+        emit(page,
+             "<p class=\"foot\">The record of slow waits is full, so some are missing here. It "
+             "keeps %d lock waits and as many others: the longest, and each workload's latest. "
+             "The totals still count them all.</p>",
+             SLOW_MOST_WAITS);
     emit(page, "</section>\n");
 }

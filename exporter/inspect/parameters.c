@@ -92,6 +92,12 @@ static const char *read_refresh(struct parameters *parameters, const char *value
     return read_count(value, MOST_SECONDS, &parameters->refresh) ? NULL : UP_TO(MOST_SECONDS);
 }
 
+static const char *read_open(struct parameters *parameters, const char *value)
+{
+    parameters->open = value;
+    return NULL;
+}
+
 static const char *read_format(struct parameters *parameters, const char *value)
 {
     parameters->folded = strcmp(value, "folded") == 0;
@@ -133,9 +139,25 @@ static const struct known {
     {"id", ROUTE_PAGE | ROUTE_SLOW, .read = read_id},
     {"format", ROUTE_WHY, .read = read_why_format},
     {"refresh", ROUTE_PAGE, .read = read_refresh},
+    {"open", ROUTE_PAGE, .read = read_open},
     {"seconds", ROUTE_PROFILE, .read = read_seconds},
     {"format", ROUTE_PROFILE, .read = read_format},
 };
+
+/* ARRAY_SIZE(known) if the route has no such parameter. */
+static size_t find_known(enum route route, const char *name)
+{
+    size_t at = 0;
+
+    while (at < ARRAY_SIZE(known) && !(known[at].routes & route && strcmp(known[at].name, name) == 0))
+        at++;
+    return at;
+}
+
+bool route_takes(enum route route, const char *name)
+{
+    return find_known(route, name) < ARRAY_SIZE(known);
+}
 
 static string_list *list_of(struct parameters *parameters, const struct known *parameter)
 {
@@ -186,7 +208,8 @@ static char *settle_times(struct parameters *parameters, enum route route)
     struct period *range = &parameters->query.range;
     uint64_t usual_ns = route == ROUTE_SLOW || parameters->id ? HISTORY_NS : 300 * NS_PER_S;
 
-    if ((range->from_ns || range->to_ns) && parameters->window_ns)
+    /* The page's form sends its window along with a range that was typed in. */
+    if ((range->from_ns || range->to_ns) && parameters->window_ns && route != ROUTE_PAGE)
         return xstrdup("window: give either that, or start and end");
     if (range->to_ns && range->from_ns >= range->to_ns && range->from_ns > 1)
         return xstrdup("end: give a time after the start");
@@ -209,12 +232,7 @@ char *parameters_read(struct parameters *parameters, const struct inspect_reques
                                       .limit = route & (ROUTE_PAGE | ROUTE_WHY) ? 10 : 100}};
     for (size_t i = 0; i < request->parameter_count; i++) {
         const struct inspect_parameter *given = &request->parameters[i];
-        size_t at = 0;
-
-        while (at < ARRAY_SIZE(known) &&
-               !(known[at].routes & route && strcmp(known[at].name, given->name) == 0))
-            at++;
-
+        size_t at = find_known(route, given->name);
         char *problem = at == ARRAY_SIZE(known)
                             ? refuse_name(given->name, route)
                             : read_one(parameters, &known[at], given->value, seen[at]);
@@ -261,7 +279,6 @@ bool parameters_select(const struct parameters *parameters, const struct wait *w
                        uint64_t now_ns)
 {
     struct part part = wait_part(wait, 0);
-
     bool has_owner = false;
 
     for (unsigned i = 0; i < wait->share_count; i++)

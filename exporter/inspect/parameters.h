@@ -21,10 +21,12 @@ struct parameters {
     uint64_t window_ns, id;
     unsigned seconds, refresh; /* 0 unless given */
     bool folded, as_text;
-    const char *source; /* NULL unless given */
+    const char *source, *open; /* NULL unless given */
 };
 
 #define AUTO_PARAMETERS CLEANUP(parameters_free)
+
+bool route_takes(enum route route, const char *name);
 
 /* Returns NULL, or a message that names the parameter at fault, for the caller to free. */
 char *parameters_read(struct parameters *parameters, const struct inspect_request *request,

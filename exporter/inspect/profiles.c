@@ -3,8 +3,11 @@
 #include "exporter/query/describe.h"
 #include "metrics/pprof.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/utsname.h>
+#include <time.h>
 
 static const char *stand_in(const struct profile_entry *entry)
 {
@@ -95,6 +98,26 @@ static void write_profile(const struct inspect_request *request,
     response->compressed = true;
 }
 
+/* Such as klock-owners-node1-20260301T031200Z.pb.gz. */
+static void name_file(const struct snapshot *snapshot, bool owners, bool folded,
+                      struct inspect_response *response)
+{
+    time_t seconds = (time_t)clock_unix_seconds(snapshot->time_ns);
+    struct utsname host = {0};
+    struct tm utc = {0};
+    char when[sizeof("20260301T031200Z")] = "";
+
+    uname(&host);
+    for (char *at = host.nodename; *at; at++)
+        if (!isalnum((unsigned char)*at) && *at != '.')
+            *at = '-';
+    gmtime_r(&seconds, &utc);
+    (void)strftime(when, sizeof(when), "%Y%m%dT%H%M%SZ", &utc);
+    (void)snprintf(response->disposition, sizeof(response->disposition),
+                   "%s; filename=\"klock-%s-%s-%s.%s\"", folded ? "inline" : "attachment",
+                   owners ? "owners" : "waiters", host.nodename, when, folded ? "folded" : "pb.gz");
+}
+
 static void serve(const struct inspect_request *request, bool owners,
                   struct inspect_response *response)
 {
@@ -109,6 +132,7 @@ static void serve(const struct inspect_request *request, bool owners,
         response->again_after_ns = parameters.seconds * NS_PER_S;
     } else {
         write_profile(request, &parameters, owners, response);
+        name_file(request->snapshot, owners, parameters.folded, response);
     }
 }
 

@@ -19,5 +19,5 @@ struct section_room {
 void section_list_add(const struct section_list **list, const struct batch *batch,
                       struct section_room room);
 
-/* A section has no lock, so it passes no filter on locks. */
+/* A section has no lock, owner or cause, so it passes no filter on those. */
 bool section_passes(const struct critical_section *section, const struct filter *filter);

@@ -143,6 +143,8 @@ void slow_record_add(struct slow_record *record, const struct batch *batch, uint
         const struct wait *wait = candidate->wait;
         bool stays = candidate - candidates.at < SLOW_MOST_WAITS;
 
+        if (!stays)
+            record->left_out_ns = MAX(record->left_out_ns, wait->end_ns);
         if (candidate->entry && !stays) {
             forget(record, candidate->entry);
         } else if (!candidate->entry && stays && !slow_record_has(record, wait->id)) {
@@ -169,9 +171,11 @@ const struct wait_list *slow_records_list(const struct slow_record *records, siz
 {
     struct wait_list *list = list_new(count * SLOW_MOST_WAITS);
 
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        list->left_out_ns = MAX(list->left_out_ns, records[i].left_out_ns);
         for (void **entry = map_first(&records[i].waits); entry; entry = map_next(entry))
             list->at[list->count++] = ref_get(*entry);
+    }
     qsort(list->at, list->count, sizeof(void *), compare_length);
     return list;
 }

@@ -17,6 +17,7 @@ struct kept_wait {
 struct wait_list {
     struct ref ref;
     size_t count;
+    uint64_t left_out_ns; /* when the latest wait that found no room ended, or 0 */
     const struct kept_wait *at[];
 };
 
@@ -27,6 +28,7 @@ const struct wait_list *wait_list_copy(const struct wait *waits, size_t count);
 struct slow_record {
     enum wait_source source;
     struct map waits; /* id -> const struct kept_wait * */
+    uint64_t left_out_ns;
 };
 
 void slow_record_free(struct slow_record *record);
