@@ -16,7 +16,10 @@ static const struct snapshot *make_snapshot(void)
                scene_party(&scene, 0, "", "unknown", NULL), 500, 100);
     *vec_push(&scene.batch.in_flight) =
         *scene_wait(&scene, scene_lock("file.f_pos_lock", LOCK_MUTEX), waiter, owner, NS_PER_S, 1);
+    *vec_push(&scene.batch.ongoing) = scene.batch.in_flight.at[0];
     history_add(history, &scene.batch);
+
+    vec_free(&scene.batch.ongoing);
 
     struct snapshot *snapshot =
         snapshot_new(1, exposition_new(), &(struct status){0}, history_view(history));
@@ -61,6 +64,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         parameters[request.parameter_count++] = (struct inspect_parameter){name, value ?: ""};
     }
     check(inspect_page, &request);
+    check(inspect_why, &request);
     check(inspect_contention, &request);
     check(inspect_slow, &request);
     check(inspect_owner_profile, &request);

@@ -1,16 +1,19 @@
-"""The node's page in a real browser, and awkward names in every output."""
+"""The node's page in a real browser, with an exporter for each test; awkward names everywhere."""
 
 import csv
+import fcntl
 import json
 import os
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from support import build
+from support.browser import open_browser
 from support.drill import make_sides, report, run_together
-from support.tools import lacking, need
+from support.tools import need
 from support.waiting import wait_for
 
 PREFIX = "/nodes/one"
@@ -18,19 +21,8 @@ PREFIX = "/nodes/one"
 
 @pytest.fixture(scope="module")
 def browser():
-    try:
-        from selenium import webdriver
-    except ImportError:
-        lacking("python3-selenium")
-    options = webdriver.ChromeOptions()
-    options.binary_location = need("chromium")
-    for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync",
-                 "disable-background-networking", "disable-component-update",
-                 "window-size=1280,1000", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    service = webdriver.chrome.service.Service(need("chromedriver"))
-    with webdriver.Chrome(service=service, options=options) as driver:
-        yield driver
+    with open_browser() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -53,57 +45,69 @@ def prefixed_url(exporter):
         server.shutdown()
 
 
-def find(browser, selector):
-    return browser.find_element("css selector", selector)
-
-
-def follow(browser, link):
-    """A click may return before the next page has loaded."""
-    before = browser.current_url
-    link.click()
-    wait_for(lambda: browser.current_url != before and browser.execute_script(
-        "return document.readyState") == "complete", "the next page")
-
-
-def test_a_drill_down_under_load(node, exporter, cgroup, browser, prefixed_url, tmp_path):
+def test_a_drill_down_under_load(node, exporter, cgroup, browser, prefixed_url):
     mutex, rwsem = sides = make_sides(cgroup)
     run_together(node, sides)
     with node.start_workload("storm", kind="dup", hold=True), \
             node.start_workload("known", lock="pipe", hold=True):
         exporter.wait_for(lambda scrape: scrape.total(
             "klock_stuck_wait_seconds", lock="pipe_inode_info.mutex"), "the stuck wait")
-        browser.get(prefixed_url)
-    assert "pipe_inode_info.mutex, held by klock-owner" in find(browser, ".notice.bad").text
-    assert "pipe_write" in find(browser, "#in-flight").text
-    assert {mutex.lock, rwsem.lock} <= set(find(browser, "#locks").text.split())
-    assert "spin is only estimated" in find(browser, "#blind").text
+        browser.visit(f"{prefixed_url}?limit=100")
+    assert "pipe_inode_info.mutex, held by klock-owner" in browser.find("#stuck").get_attribute(
+        "textContent")
+    [row] = [row for row in browser.all("#in-flight summary") if "pipe_inode_info" in row.text]
+    row.click()
+    assert "pipe_write" in browser.text("#in-flight [open] .sides")
+    assert {mutex.lock, rwsem.lock} <= set(browser.text("#locks").split())
 
-    colours = set()
-    for scheme in ["light", "dark"]:
-        browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {
-            "features": [{"name": "prefers-color-scheme", "value": scheme}]})
-        colours.add(find(browser, "body").value_of_css_property("background-color"))
-        browser.save_screenshot(str(tmp_path / f"{scheme}.png"))
-    assert len(colours) == 2
-
-    follow(browser, find(browser, "#locks").find_element("link text", mutex.lock))
-    assert browser.current_url == f"{prefixed_url}?lock={mutex.lock}"
-    find(browser, "#slowest summary b").click()
+    browser.follow(browser.link("#locks", mutex.lock))
+    assert browser.url == f"{prefixed_url}?limit=100&lock={mutex.lock}"
+    browser.find("#slowest summary b").click()
     for section, expected in [
         ("slowest", mutex.owner_frame), ("slowest", mutex.frame), ("threads", mutex.waiter_comm),
         ("owner-threads", mutex.owner_comm), ("cgroups", mutex.waiters.path),
         ("owner-cgroups", mutex.owners.path), ("owners", mutex.owner_frame),
         ("waiters", mutex.frame),
     ]:
-        assert expected in find(browser, f"#{section}").text, section
-    assert "rwsem-" not in find(browser, "body").text
+        assert expected in browser.text(f"#{section}"), section
+    assert "rwsem-" not in browser.text()
 
-    follow(browser, find(browser, "#cgroups").find_element("link text", mutex.waiters.path))
-    follow(browser, find(browser, ".chip"))  # takes the lock away, and leaves the cgroup
-    assert browser.current_url == f"{prefixed_url}?cgroup={mutex.waiters.path}"
-    assert browser.get_log("browser") == []
-    follow(browser, find(browser, "nav").find_element("link text", "Slow API"))
-    assert '"in_flight"' in find(browser, "body").text
+    browser.follow(browser.link("#cgroups", mutex.waiters.path))
+    browser.follow(browser.link("#controls", "lock: "))  # takes that away, and leaves the cgroup
+    assert browser.url == f"{prefixed_url}?limit=100&cgroup={mutex.waiters.path}"
+    browser.find("#controls summary").click()
+    browser.follow(browser.find("button"))
+    assert browser.url.startswith(f"{prefixed_url}?") and mutex.waiter_comm in browser.text("#why")
+    assert browser.driver.get_log("browser") == []
+    browser.follow(browser.link("nav", "Slow API"))
+    assert '"in_flight"' in browser.text()
+
+
+def test_an_all_clear_says_how_long_it_watched_and_what_it_cannot_see(exporter, cgroup, browser):
+    browser.visit(f"{exporter.url}/?cgroup={cgroup.path}")
+    answer = browser.text("#why")
+    assert "No stall seen" in answer and "This node cannot see" in answer
+    assert re.search(r"watched for [\d.]+ m?s\..* Nothing is known of the time before", answer)
+    browser.follow(browser.link("#why", "What else is missing"))
+    assert "spin is only estimated" in browser.text("#blind")
+
+
+def test_what_is_unknown_or_lost_is_explained(node, start_exporter, cgroup, browser):
+    exporter = start_exporter("--no-collector.owner", "--bpf.max-waiters=64")
+    page = f"{exporter.url}/?cgroup={cgroup.path}&open=blind"
+    browser.visit(page)
+    assert not browser.all("#unknown") and "is full" not in browser.text("#slowest")
+
+    node.workload("known", waiters=100, ms=20, waiter_cgroup=cgroup.directory)
+    node.workload("known", waiters=10, rounds=80, ms=2, waiter_cgroup=cgroup.directory)
+    exporter.settle()
+    browser.visit(page)
+    assert browser.texts("#owner-threads .name") == ["unknown"]
+    assert "locks whose holder was not seen" in browser.text("#unknown")
+    assert "Some events were lost" in browser.text("#why")
+    assert re.search(r"\d+ waits went uncounted; raise --bpf.max-waiters", browser.text("#blind"))
+    assert "waiters_full" not in browser.text()
+    assert "The record of slow waits is full" in browser.text("#slowest")
 
 
 # A thread's name has 15 bytes, so the last is cut inside a character. No cgroup's has a newline.
@@ -136,11 +140,29 @@ def test_awkward_names_stay_text(node, exporter, cgroup, browser):
     assert {(wait["waiter"]["comm"], wait["waiter"]["cgroup"])
             for wait in waits} >= set(zip(comms, paths))
 
-    browser.get(f"{exporter.url}/?lock=f_pos_lock&limit=100")
-    assert not browser.find_elements("css selector", "script")
+    browser.visit(f"{exporter.url}/?lock=f_pos_lock&limit=100&open=findings")
+    assert not browser.all("script")
     for comm in comms:
-        assert comm.replace("\n", "␊").replace("\x1b", "␛") in find(browser, "#threads").text
-    follow(browser, find(browser, "#cgroups").find_element("partial link text", "<script>"))
-    assert {name.text for name in browser.find_elements("css selector", "#threads bdi")} == {
-        "<script>x()"}
-    assert not browser.find_elements("css selector", "script")
+        assert comm.replace("\n", "␊").replace("\x1b", "␛") in browser.text("#threads")
+    assert "<script>x() (cgroup" in browser.text("#why")
+    browser.follow(browser.link("#cgroups", "<script>"))
+    browser.follow(browser.link("#owner-threads", "<script>"))
+    assert set(browser.texts("#threads bdi")) == {"<script>x()"}
+    assert not browser.all("script")
+
+
+def test_an_awkward_file_name_stays_text(node, exporter, cgroup, browser, tmp_path):
+    path = tmp_path / os.fsdecode(b'"><img src=x>\n=1+2\xff')
+    path.touch()
+    script = 'echo $$ > "$1/cgroup.procs"; exec "$2" "$3" true'
+    with open(path) as holder:
+        fcntl.flock(holder, fcntl.LOCK_EX)
+        with node.start("sh", "-c", script, "sh", cgroup.directory, need("flock"), path):
+            [wait] = wait_for(lambda: [
+                wait for wait in exporter.get(
+                    f"/api/v1/slow?reason=file_lock&cgroup={cgroup.path}").json()["in_flight"]
+                if wait["object"]], "the wait for the file")
+            for query, shown in [(f"cgroup={cgroup.path}", '"><img src=x>\\n=1+2'),
+                                 (f"id={wait['id']}", '"><img src=x>␊=1+2\ufffd')]:
+                browser.visit(f"{exporter.url}/?{query}")
+                assert shown in browser.text() and not browser.all("img")

@@ -48,7 +48,7 @@ TEST(a_cgroup_is_a_link_only_if_a_filter_can_name_it)
 {
     static const char *const cases[][2] = {
         {"/a b", "<bdi title=\"/a b\"><a href=\"?window=1m&amp;cgroup=/a%20b\">/a b</a></bdi>"},
-        {"/a,b", NULL},
+        {"/a,b", "<a href=\"?window=1m&amp;cgroup=/a%5C%2Cb\">/a,b</a>"},
         {"/a ", NULL},
     };
 
@@ -62,11 +62,40 @@ TEST(a_cgroup_is_a_link_only_if_a_filter_can_name_it)
     }
 }
 
+TEST(a_refused_query_comes_back_in_the_form_as_text)
+{
+    struct inspect_response value = page_for("/victim", "pid", "\"><b>");
+    struct inspect_response name = page_for("/victim", "\"><b>", "1");
+
+    assert_int_equal(value.status, 400);
+    assert_non_null(strstr(value.body.data, "name=\"pid\" value=\"&#34;&#62;&#60;b&#62;\""));
+    assert_null(strstr(value.body.data, "\"><b>"));
+    assert_int_equal(name.status, 400);
+    assert_null(strstr(name.body.data, "\"><b>"));
+    buffer_free(&value.body);
+    buffer_free(&name.body);
+}
+
+TEST(a_wait_has_a_page_for_as_long_as_it_is_on_record)
+{
+    struct inspect_response kept = page_for("/victim", "id", "0000000000000001");
+    struct inspect_response gone = page_for("/victim", "id", "0000000000000002");
+
+    assert_int_equal(kept.status, 200);
+    assert_non_null(strstr(kept.body.data, "ksys_read"));
+    assert_int_equal(gone.status, 404);
+    assert_null(strstr(gone.body.data, "ksys_read"));
+    buffer_free(&kept.body);
+    buffer_free(&gone.body);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_query_too_long_to_repeat_in_every_link_is_refused),
         cmocka_unit_test(a_cgroup_is_a_link_only_if_a_filter_can_name_it),
+        cmocka_unit_test(a_refused_query_comes_back_in_the_form_as_text),
+        cmocka_unit_test(a_wait_has_a_page_for_as_long_as_it_is_on_record),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
