@@ -91,13 +91,17 @@ static void write_body(struct page *page)
     write_notices(page);
     page_answer(page);
     page_stuck(page);
-    write_summary(page, &locks);
+    if (locks.total_ns)
+        write_summary(page, &locks);
     page_in_flight(page);
-    page_locks(page);
+    if (locks.total_ns)
+        page_locks(page);
     page_slowest(page);
     page_sections(page);
-    page_parties(page);
-    page_flames(page);
+    if (locks.total_ns) {
+        page_parties(page);
+        page_flames(page);
+    }
     page_blind_spots(page);
 }
 

@@ -66,6 +66,13 @@ static void write_watch(struct page *page, const struct answer *answer)
     emit(page, "</p>");
 }
 
+static const char *title_of(const struct answer *answer)
+{
+    if (answer->findings.count)
+        return "Who lost time, and why";
+    return answer->result.end_ns > answer->result.start_ns ? "No stall seen" : "Nothing is known of that time";
+}
+
 void page_answer(struct page *page)
 {
     AUTO_ANSWER struct answer answer;
@@ -74,8 +81,8 @@ void page_answer(struct page *page)
                         &page->request->snapshot->status);
     vec_for_each(warning, &answer.warnings)
         emit(page, "<p class=\"notice\">Note: %s.</p>\n", html_text(page, *warning));
-    html_section(page, "why", answer.findings.count ? "Who lost time, and why" : "No stall seen",
-                 html_format(page, "%s to %s UTC", html_time(page, page->period.from_ns),
+    html_section(page, "why", title_of(&answer),
+                 page->period.to_ns == page->period.from_ns ? "" : html_format(page, "%s to %s UTC", html_time(page, page->period.from_ns),
                              html_time(page, page->period.to_ns)));
     write_findings(page, &answer);
     write_watch(page, &answer);

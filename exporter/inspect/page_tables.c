@@ -1,14 +1,16 @@
-/* The tables of locks, workloads and threads. A phone leaves out the columns marked "wide". */
+/* The tables of locks, workloads and threads. A column's class says what screen it takes. */
 #include "exporter/inspect/page.h"
+
+#define FIRST_PARTIES 5 /* unless a limit is given */
 
 static const char *precision(const struct result *result)
 {
     return result->estimated ? "estimated from samples" : "";
 }
 
-static void write_duration(struct page *page, uint64_t ns, bool wide)
+static void write_duration(struct page *page, uint64_t ns, const char *screen)
 {
-    emit(page, "<td class=\"n%s\">%s</td>", wide ? " wide" : "", duration_format(ns).text);
+    emit(page, "<td class=\"n %s\">%s</td>", screen, duration_format(ns).text);
 }
 
 static void write_total(struct page *page, const struct result *result, const struct row *row,
@@ -16,7 +18,7 @@ static void write_total(struct page *page, const struct result *result, const st
 {
     double percent = 100 * (double)row->total_ns / (double)MAX(result->total_ns, 1);
 
-    write_duration(page, row->total_ns, false);
+    write_duration(page, row->total_ns, "");
     emit(page, "<td class=\"share wide c%u\"><span><i style=\"width:%.1f%%\"></i></span>%.0f%%</td>",
          colour, percent, percent);
 }
@@ -30,12 +32,12 @@ static void end_table(struct page *page, const struct result *result)
     emit(page, "</section>\n");
 }
 
-static void write_sorter(struct page *page, const char *title, const char *name, bool wide)
+static void write_sorter(struct page *page, const char *title, const char *name, const char *screen)
 {
     enum sort_key sort = SORT_TOTAL;
 
     query_parse_sort(name, &sort);
-    emit(page, "<th class=\"n%s\"%s>%s", wide ? " wide" : "",
+    emit(page, "<th class=\"n %s\"%s>%s", screen,
          sort == page->parameters->query.sort ? " aria-sort=\"descending\"" : "",
          html_link(page, "sort", name, title));
 }
@@ -47,13 +49,13 @@ void page_locks(struct page *page)
 
     html_section(page, "locks", "Top locks and reasons", precision(&result));
     emit(page, "<table><tr><th>Waited for<th class=\"wide\">Type");
-    write_sorter(page, "Waiting", "total", false);
+    write_sorter(page, "Waiting", "total", "");
     emit(page, "<td class=\"wide\">");
-    write_sorter(page, "Waits", "count", true);
-    write_sorter(page, "Mean", "avg", true);
-    emit(page, "<th class=\"n wide\">p50<th class=\"n wide\">p90");
-    write_sorter(page, "p99", "p99", true);
-    write_sorter(page, "Longest", "max", false);
+    write_sorter(page, "Waits", "count", "wide");
+    write_sorter(page, "Mean", "avg", "widest");
+    emit(page, "<th class=\"n widest\">p50<th class=\"n widest\">p90");
+    write_sorter(page, "p99", "p99", "widest");
+    write_sorter(page, "Longest", "max", "wide");
     vec_for_each(at, &result.rows) {
         const struct row *row = *at;
         const uint64_t lengths[] = {row->avg_ns, row->p50_ns, row->p90_ns, row->p99_ns};
@@ -65,8 +67,8 @@ void page_locks(struct page *page)
         write_total(page, &result, row, page_colour(page, row->resource.name));
         emit(page, "<td class=\"n wide\">%s", html_count(page, (double)row->count));
         for (size_t i = 0; i < ARRAY_SIZE(lengths); i++)
-            write_duration(page, lengths[i], true);
-        write_duration(page, row->max_ns, false);
+            write_duration(page, lengths[i], "widest");
+        write_duration(page, row->max_ns, "wide");
     }
     end_table(page, &result);
 }
@@ -81,17 +83,17 @@ static void write_parties(struct page *page, const char *id, unsigned key, enum 
                  [AS_CULPRIT] = {OF_CULPRIT, "were culprits"}};
     const struct query *asked = &page->parameters->query;
     AUTO_RESULT struct result result =
-        page_query(page, key | roles[role].keys, asked->sort, asked->limit);
+        page_query(page, key | roles[role].keys, asked->sort, page->parameters->has_limit ? asked->limit : FIRST_PARTIES);
     bool threads = key == BY_THREAD;
 
     html_section(page, id,
                  html_format(page, "%s that %s", threads ? "Threads" : "Workloads", roles[role].deed),
                  precision(&result));
     emit(page, "<table><tr><th>%s", threads ? "Thread" : "Pod or cgroup");
-    write_sorter(page, role == AS_WAITER ? "Waiting" : "Caused", "total", false);
+    write_sorter(page, role == AS_WAITER ? "Waiting" : "Caused", "total", "");
     emit(page, "<td class=\"wide\">");
-    write_sorter(page, "Waits", "count", true);
-    write_sorter(page, "Longest", "max", true);
+    write_sorter(page, "Waits", "count", "wide");
+    write_sorter(page, "Longest", "max", "wide");
     vec_for_each(at, &result.rows) {
         const struct row *row = *at;
 
@@ -100,7 +102,7 @@ static void write_parties(struct page *page, const char *id, unsigned key, enum 
                      : html_workload(page, row->party.workload, role));
         write_total(page, &result, row, PAGE_COLOURS);
         emit(page, "<td class=\"n wide\">%s", html_count(page, (double)row->count));
-        write_duration(page, row->max_ns, true);
+        write_duration(page, row->max_ns, "wide");
     }
     end_table(page, &result);
 }

@@ -44,6 +44,7 @@ static const char *read_limit(struct parameters *parameters, const char *value)
     bool valid = read_count(value, MOST_ROWS, &limit);
 
     parameters->query.limit = limit;
+    parameters->has_limit = true;
     return valid ? NULL : UP_TO(MOST_ROWS);
 }
 

@@ -20,7 +20,7 @@ struct parameters {
     struct query query; /* with that filter, so the struct must not move */
     uint64_t window_ns, id;
     unsigned seconds, refresh; /* 0 unless given */
-    bool folded, as_text;
+    bool folded, as_text, has_limit;
     const char *source, *open; /* NULL unless given */
 };
 

@@ -17,6 +17,7 @@ from support.tools import need
 from support.waiting import wait_for
 
 PREFIX = "/nodes/one"
+SLOW_MOST_WAITS = 512
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +91,8 @@ def test_an_all_clear_says_how_long_it_watched_and_what_it_cannot_see(exporter, 
     assert re.search(r"watched for [\d.]+ m?s\..* Nothing is known of the time before", answer)
     browser.follow(browser.link("#why", "What else is missing"))
     assert "spin is only estimated" in browser.text("#blind")
+    browser.visit(f"{exporter.url}/?start=2020-01-01T03:00:00Z&end=2020-01-01T04:00:00Z")
+    assert browser.text("#why h2").strip() == "Nothing is known of that time"
 
 
 def test_what_is_unknown_or_lost_is_explained(node, start_exporter, cgroup, browser):
@@ -99,7 +102,13 @@ def test_what_is_unknown_or_lost_is_explained(node, start_exporter, cgroup, brow
     assert not browser.all("#unknown") and "is full" not in browser.text("#slowest")
 
     node.workload("known", waiters=100, ms=20, waiter_cgroup=cgroup.directory)
-    node.workload("known", waiters=10, rounds=80, ms=2, waiter_cgroup=cgroup.directory)
+
+    def is_crowded_out():
+        was_full = len(exporter.get("/api/v1/slow?limit=1000").json()["waits"]) == SLOW_MOST_WAITS
+        node.workload("known", waiters=10, rounds=30, ms=2, waiter_cgroup=cgroup.directory)
+        return was_full
+
+    wait_for(is_crowded_out, "the slow record to fill", timeout=60)
     exporter.settle()
     browser.visit(page)
     assert browser.texts("#owner-threads .name") == ["unknown"]

@@ -45,7 +45,7 @@ def stage(rig, browser):
         lacking("root")
     node = rig.node("host")
     with ExitStack() as stack:
-        exporter = stack.enter_context(Exporter(node))
+        exporter = stack.enter_context(Exporter(node, "--overhead.limit=100%"))
         cgroup = Cgroup.create(node)
         stack.callback(cgroup.remove)
         stage = Stage(exporter, cgroup, *make_sides(cgroup), "")
