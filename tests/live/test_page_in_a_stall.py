@@ -137,21 +137,21 @@ def test_a_shared_link_keeps_to_its_time(stage, browser):
 
 
 @pytest.mark.parametrize("section, name", [
-    ("locks", "file.f_pos_lock"), ("threads", "mutex-waiter"), ("cgroups", "/a/waiters"),
-    ("owner-threads", "mutex-owner"), ("owner-cgroups", "/a/owners")])
+    ("locks", "inode.i_rwsem"), ("threads", "rwsem-waiter"), ("cgroups", "/b/waiters"),
+    ("owner-threads", "rwsem-owner"), ("owner-cgroups", "/b/owners")])
 def test_a_click_narrows_every_section_and_the_headers_links(stage, browser, section, name):
     browser.visit(f"{stage.page}&limit=100")
     link = browser.link(f"#{section}", name)
     asked = query_of(link)
     browser.follow(link)
-    assert "mutex-waiter" in browser.text("#why") and "mutex-owner" in browser.text("#slowest")
-    assert not re.search("rwsem-|holder-|pipe_inode_info", browser.text())
+    assert "rwsem-waiter" in browser.text("#why") and "rwsem-owner" in browser.text("#slowest")
+    assert not re.search("mutex-|holder-|pipe_inode_info", browser.text())
     for title in ["Why API", "Contention API", "Slow API"]:
         assert query_of(browser.link("nav", title)) == {**asked, "source": ["all"]}
     assert query_of(browser.link("nav", "Owner profile")).get("lock") == asked.get("lock")
     assert "Owner profile (wider)" in browser.text("nav")
     browser.follow(browser.link("nav", "Why API"))
-    assert json.loads(browser.text("pre"))["findings"][0]["waiter"]["comm"] == "mutex-waiter"
+    assert json.loads(browser.text("pre"))["findings"][0]["waiter"]["comm"] == "rwsem-waiter"
 
 
 def test_a_filter_on_causes_shows_culprits_in_place_of_owners(stage, browser):
