@@ -64,8 +64,8 @@ static void write_summary(struct page *page, const struct result *locks)
         if (!worst || (*row)->max_ns > worst->max_ns)
             worst = *row;
 
-    AUTO_FREE char *waiting =
-        xasprintf("%s per second, over %.*f s", duration_format(per_second_ns).text, seconds < 10, seconds);
+    AUTO_FREE char *waiting = xasprintf("%s per second, over %.*f s",
+                                        duration_format(per_second_ns).text, seconds < 10, seconds);
     AUTO_FREE char *waits =
         xasprintf("%s per second", html_count(page, (double)locks->count / seconds));
 

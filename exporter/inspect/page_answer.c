@@ -70,7 +70,8 @@ static const char *title_of(const struct answer *answer)
 {
     if (answer->findings.count)
         return "Who lost time, and why";
-    return answer->result.end_ns > answer->result.start_ns ? "No stall seen" : "Nothing is known of that time";
+    return answer->result.end_ns > answer->result.start_ns ? "No stall seen"
+                                                           : "Nothing is known of that time";
 }
 
 void page_answer(struct page *page)
@@ -82,8 +83,10 @@ void page_answer(struct page *page)
     vec_for_each(warning, &answer.warnings)
         emit(page, "<p class=\"notice\">Note: %s.</p>\n", html_text(page, *warning));
     html_section(page, "why", title_of(&answer),
-                 page->period.to_ns == page->period.from_ns ? "" : html_format(page, "%s to %s UTC", html_time(page, page->period.from_ns),
-                             html_time(page, page->period.to_ns)));
+                 page->period.to_ns == page->period.from_ns
+                     ? ""
+                     : html_format(page, "%s to %s UTC", html_time(page, page->period.from_ns),
+                                   html_time(page, page->period.to_ns)));
     write_findings(page, &answer);
     write_watch(page, &answer);
     page_blind_summary(page);

@@ -18,9 +18,10 @@ static struct column fill_column(const struct page *page, unsigned index)
     uint64_t from_ns = page->period.from_ns, all_ns = page->period.to_ns - from_ns;
     struct column column = {.period = {from_ns + prorate(all_ns, index, COLUMNS),
                                        from_ns + prorate(all_ns, index + 1, COLUMNS)}};
-    AUTO_RESULT struct result result = query_history(
-        &(struct query){&page->parameters->filter, BY_LOCK, SORT_TOTAL, SIZE_MAX, true, column.period},
-        page->view, 0);
+    AUTO_RESULT struct result result =
+        query_history(&(struct query){&page->parameters->filter, BY_LOCK, SORT_TOTAL, SIZE_MAX,
+                                      true, column.period},
+                      page->view, 0);
 
     vec_for_each(row, &result.rows)
         column.ns[page_colour(page, (*row)->resource.name)] += (double)(*row)->total_ns;

@@ -154,7 +154,8 @@ void page_controls(struct page *page)
     write_times(page);
     for (const struct field *field = fields; field < fields + ARRAY_SIZE(fields); field++)
         if (*html_value(page, field->name))
-            emit(page, "<a class=\"pill chip\" href=\"%s\" title=\"Remove\">%s: <bdi>%s</bdi> ×</a>",
+            emit(page,
+                 "<a class=\"pill chip\" href=\"%s\" title=\"Remove\">%s: <bdi>%s</bdi> ×</a>",
                  html_url(page, field->name, NULL), field->name, html_value(page, field->name));
     if (html_fold(page, "filter", "Filter…", false)) {
         page_form(page, NULL);

@@ -98,7 +98,8 @@ void page_wait_detail(struct page *page, const struct wait *wait)
     if (object)
         emit(page, "<span>on the <bdi>%s</bdi></span> ", html_text(page, object->text));
     if (source_of(&wait->resource) == SOURCE_LOCKS)
-        emit(page, "<span>%s</span> ", html_link(page, "instance", instance.text, "Only this lock"));
+        emit(page, "<span>%s</span> ",
+             html_link(page, "instance", instance.text, "Only this lock"));
     emit(page, "<span>%s</span> <span><a href=\"api/v1/slow?id=%s\">JSON</a></span></p>",
          html_wait_link(page, wait, "Link to this wait"), id_format(wait->id).text);
     write_chain(page, wait);

@@ -76,7 +76,7 @@ const char *html_count(struct page *page, double count)
 {
     if (count >= 1e4)
         return page_keep(page, count >= 1e6 ? xasprintf("%.1f M", count / 1e6)
-                                       : xasprintf("%.1f k", count / 1e3));
+                                            : xasprintf("%.1f k", count / 1e3));
     return page_keep(page, xasprintf(count < 100 ? "%.3g" : "%.0f", count));
 }
 
@@ -117,8 +117,8 @@ bool html_fold(struct page *page, const char *name, const char *summary, bool op
              summary);
         return false;
     }
-    emit(page, "<details%s%s><summary class=\"summary\">%s</summary>", asked ? " id=\"opened\"" : "",
-         open || asked ? " open" : "", summary);
+    emit(page, "<details%s%s><summary class=\"summary\">%s</summary>",
+         asked ? " id=\"opened\"" : "", open || asked ? " open" : "", summary);
     return true;
 }
 

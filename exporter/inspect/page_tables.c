@@ -19,7 +19,8 @@ static void write_total(struct page *page, const struct result *result, const st
     double percent = 100 * (double)row->total_ns / (double)MAX(result->total_ns, 1);
 
     write_duration(page, row->total_ns, "");
-    emit(page, "<td class=\"share wide c%u\"><span><i style=\"width:%.1f%%\"></i></span>%.0f%%</td>",
+    emit(page,
+         "<td class=\"share wide c%u\"><span><i style=\"width:%.1f%%\"></i></span>%.0f%%</td>",
          colour, percent, percent);
 }
 
@@ -83,12 +84,14 @@ static void write_parties(struct page *page, const char *id, unsigned key, enum 
                  [AS_CULPRIT] = {OF_CULPRIT, "were culprits"}};
     const struct query *asked = &page->parameters->query;
     AUTO_RESULT struct result result =
-        page_query(page, key | roles[role].keys, asked->sort, page->parameters->has_limit ? asked->limit : FIRST_PARTIES);
+        page_query(page, key | roles[role].keys, asked->sort,
+                   page->parameters->has_limit ? asked->limit : FIRST_PARTIES);
     bool threads = key == BY_THREAD;
 
-    html_section(page, id,
-                 html_format(page, "%s that %s", threads ? "Threads" : "Workloads", roles[role].deed),
-                 precision(&result));
+    html_section(
+        page, id,
+        html_format(page, "%s that %s", threads ? "Threads" : "Workloads", roles[role].deed),
+        precision(&result));
     emit(page, "<table><tr><th>%s", threads ? "Thread" : "Pod or cgroup");
     write_sorter(page, role == AS_WAITER ? "Waiting" : "Caused", "total", "");
     emit(page, "<td class=\"wide\">");

@@ -158,7 +158,8 @@ void page_stuck(struct page *page)
 void page_in_flight(struct page *page)
 {
     const struct query *asked = &page->parameters->query;
-    CLEANUP(free_groups) wait_groups groups = group_waits(page, page->view->in_flight, are_alike, 0);
+    CLEANUP(free_groups)
+    wait_groups groups = group_waits(page, page->view->in_flight, are_alike, 0);
     /* The list has only the first few of a queue. */
     AUTO_RESULT struct result queues = {
         .query = {asked->filter, BY_LOCK, SORT_MAX, asked->limit, true, asked->range}};

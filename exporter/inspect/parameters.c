@@ -150,7 +150,8 @@ static size_t find_known(enum route route, const char *name)
 {
     size_t at = 0;
 
-    while (at < ARRAY_SIZE(known) && !(known[at].routes & route && strcmp(known[at].name, name) == 0))
+    while (at < ARRAY_SIZE(known) &&
+           !(known[at].routes & route && strcmp(known[at].name, name) == 0))
         at++;
     return at;
 }

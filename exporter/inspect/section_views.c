@@ -49,18 +49,19 @@ static void write_section(struct page *page, const struct critical_section *sect
                   section->began_in ? " · began in " : "",
                   section->began_in ? html_text(page, section->began_in) : "");
 
-    const char *line = html_format(page,
-         "<b class=\"n\">%s</b><span>%s</span><span>%s <small>%s%s</small></span>"
-         "<span data-is=\"task\">%s</span><span data-is=\"in\"><code>%s</code></span>",
-         duration_format(section->length_ns).text,
-         html_time(page, section->end_ns - section->length_ns),
-         section->kind == SECTION_IRQ ? "irqs off" : "preemption off",
-         context_name(section->context),
-         !section->irqs_off || !section->preempt_off ? ""
-         : section->kind == SECTION_IRQ              ? ", preemption off"
-                                                     : ", irqs off",
-         html_thread(page, &section->task, AS_TEXT),
-         html_text(page, stack_function(section->task.stack)));
+    const char *line =
+        html_format(page,
+                    "<b class=\"n\">%s</b><span>%s</span><span>%s <small>%s%s</small></span>"
+                    "<span data-is=\"task\">%s</span><span data-is=\"in\"><code>%s</code></span>",
+                    duration_format(section->length_ns).text,
+                    html_time(page, section->end_ns - section->length_ns),
+                    section->kind == SECTION_IRQ ? "irqs off" : "preemption off",
+                    context_name(section->context),
+                    !section->irqs_off || !section->preempt_off ? ""
+                    : section->kind == SECTION_IRQ              ? ", preemption off"
+                                                                : ", irqs off",
+                    html_thread(page, &section->task, AS_TEXT),
+                    html_text(page, stack_function(section->task.stack)));
 
     if (!html_fold(page, id_format(section->end_ns + section->kind).text, line, false))
         return;
@@ -83,7 +84,8 @@ void page_sections(struct page *page)
         if (!is_asked_for(section, page->view, page->parameters))
             continue;
         if (!lines++)
-            emit(page, "<div class=\"lines\"><div class=\"heads\"><span class=\"n\">Length</span><span>Began</span>"
+            emit(page, "<div class=\"lines\"><div class=\"heads\"><span "
+                       "class=\"n\">Length</span><span>Began</span>"
                        "<span>Context</span><span>Task</span><span>Ended in</span></div>\n");
         write_section(page, section);
     }

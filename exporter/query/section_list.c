@@ -55,6 +55,8 @@ void section_list_add(const struct section_list **list, const struct batch *batc
 
 bool section_passes(const struct critical_section *section, const struct filter *filter)
 {
-    return !filter->by_kind && !filter->by_reason && !filter->locks.count && !filter->instances.count && !filter_picks_parts(filter) && !filter_picks_owners(filter) &&
+    return !filter->by_kind && !filter->by_reason && !filter->locks.count &&
+           !filter->instances.count && !filter_picks_parts(filter) &&
+           !filter_picks_owners(filter) &&
            filter_passes_party(filter, &section->task, section->cpu);
 }
