@@ -116,7 +116,7 @@ void inspect_page(const struct inspect_request *request, struct inspect_response
 
     response->content_type = "text/html; charset=utf-8";
     page.refreshing = !problem && parameters.refresh && !parameters.open;
-    write_head(&page, !problem);
+    write_head(&page, !problem && !parameters.id);
     if (problem) {
         response->status = 400;
         emit(&page,

@@ -34,6 +34,9 @@ const char *html_query(struct page *page, enum route route, const char *const *c
             is_carried(page, given->name, changes))
             add_parameter(&url, given->name, given->value);
     }
+    /* A wait with a page of its own may be older than the usual window. */
+    if (page->parameters->id && !strstr(url.data, "window=") && is_carried(page, "window", changes))
+        add_parameter(&url, "window", "1h");
     for (; *changes; changes += 2)
         if (changes[1] && route_takes(route, changes[0]))
             add_parameter(&url, changes[0], changes[1]);

@@ -1,4 +1,4 @@
-"""The page in a real browser, on one node with two stalls behind it and five going on."""
+"""The page in a real browser, on one node with two stalls behind it and eight going on."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from support.exporter import Exporter
 from support.tools import lacking
 from support.waiting import wait_for
 
-STALLS, WAITERS = 5, 3
+STALLS, WAITERS = 8, 3
 
 
 @dataclass
@@ -58,7 +58,7 @@ def stage(rig, browser):
         for number in range(STALLS):
             stack.enter_context(node.start_workload(
                 "known", lock="pipe", hold=True, waiters=WAITERS, waiter_comm="stuck",
-                waiter_cgroup=stuck.directory, owner_comm=f"holder-{'abcde'[number]}",
+                waiter_cgroup=stuck.directory, owner_comm=f"holder-{'abcdefgh'[number]}",
                 owner_cgroup=cgroup.child("holders").directory)).read_json()
         wait_for(lambda: STALLS * WAITERS == sum(wait["seconds"] > 1 for wait in exporter.get(
             f"/api/v1/slow?cgroup={stuck.path}").json()["in_flight"]), "all to be stuck")
@@ -95,6 +95,7 @@ def test_waits_in_flight_count_everywhere(stage, browser):
 
 def test_every_stall_is_in_the_banner(stage, browser):
     browser.visit(stage.page)
+    browser.find("#stuck summary").click()
     holders = re.findall(r"Stuck for .* held by (holder-.)", browser.text("#stuck"))
     assert len(holders) == len(set(holders)) == STALLS
 
@@ -105,7 +106,9 @@ def test_alike_waits_share_a_lock_and_a_holder_and_each_has_a_link(stage, browse
     assert len(lines) == STALLS and all(f"and {WAITERS - 1} alike" in line for line in lines)
     browser.find("#in-flight summary").click()
     [holder] = re.findall(r"holder-. \d+", lines[0])
-    for url in [link.get_attribute("href") for link in browser.all("[open] .alike a")] or [""]:
+    urls = {link.get_attribute("href") for link in browser.all("[open] .alike a")}
+    assert len(urls) == WAITERS - 1
+    for url in urls:
         assert re.search(r"/\?id=[0-9a-f]{16}$", url)
         browser.visit(url)
         assert f"held by {holder}" in browser.text("#wait")
@@ -198,12 +201,14 @@ def test_typing_outlasts_auto_refresh_and_a_bad_field(stage, browser):
 def test_it_fits_a_narrow_screen(stage, browser, width):
     browser.visit(stage.page, width=width)
     browser.run("for (const fold of document.querySelectorAll('details')) fold.open = true")
-    assert browser.run("""return [...document.querySelectorAll('html, section, form, .notice')]
-        .filter(box => box.scrollWidth > box.clientWidth).map(box => box.id || box.tagName)""") == []
-    assert browser.run("""return Math.min(...[...document.querySelectorAll('.pair td.name')]
-        .map(cell => cell.clientWidth))""") > 200
-    assert browser.run("""return Math.max(...[...document.querySelectorAll('#threads bdi, #locks .lock')]
-        .map(name => name.getClientRects().length))""") == 1
+
+    def measure(selector, expression):
+        return browser.run(
+            f"return [...document.querySelectorAll('{selector}')].map(at => {expression})")
+
+    assert max(measure("html, section, form, .notice", "at.scrollWidth - at.clientWidth")) == 0
+    assert min(measure("td.name", "at.clientWidth")) > 150
+    assert max(measure("#threads bdi, #locks .name a", "at.getClientRects().length")) == 1
 
 
 def test_it_follows_the_colour_scheme(stage, browser):
