@@ -38,8 +38,8 @@ class Browser:
         return list(self.driver.find_elements("css selector", selector))
 
     def texts(self, selector: str) -> list[str]:
-        return list(self.run(
-            "return [...document.querySelectorAll(arguments[0])].map(at => at.innerText)", selector))
+        script = "return [...document.querySelectorAll(arguments[0])].map(at => at.innerText)"
+        return list(self.run(script, selector))
 
     def text(self, selector: str = "body") -> str:
         return self.texts(selector)[0]
