@@ -2,6 +2,11 @@
 #
 # A rate of waiting, in seconds per second, is the average number of threads that wait.
 # Owners are looked up by the annotations: as a label, a change of owner would restart the alert.
+# No alert has the severity info, which kube-prometheus-stack's Alertmanager holds back.
+#
+# VictoriaMetrics refuses a file that calls histogram_sum or histogram_count, and needs neither. So
+# those calls stand between "#\r" and "\n". A carriage return ends a comment for Prometheus, which
+# reads the call. For VictoriaMetrics the comment goes on to the newline.
 groups:
   - name: klock.rules
     rules:
@@ -9,27 +14,22 @@ groups:
         expr: sum by (job, instance) (rate(klock_contention_seconds_total[5m]))
 
       - record: instance:klock_wait_seconds_per_cpu:rate5m
-        expr: instance:klock_wait_seconds:rate5m / max by (job, instance) (klock_cpus)
+        expr: instance:klock_wait_seconds:rate5m / on (job, instance) max by (job, instance) (klock_cpus)
 
       - record: instance_lock:klock_wait_seconds:rate5m
         expr: sum by (job, instance, lock, type) (rate(klock_lock_wait_seconds_total[5m]))
 
-      # Native histograms first, then classic ones.
       - record: instance_lock_owner:klock_wait_seconds:rate5m
-        expr: |-
-          sum by (job, instance, lock, type, owner_function) (
-            histogram_sum(rate(klock_owner_wait_seconds{owner_stack!~"unknown|other"}[5m]))
-            or
-            rate(klock_owner_wait_seconds_sum{owner_stack!~"unknown|other"}[5m])
-          ) > 0
+        expr: "sum by (job, instance, lock, type, owner_function) (
+            #\r histogram_sum(rate(klock_owner_wait_seconds{owner_stack!~'unknown|other'}[5m])) or \n
+            rate(klock_owner_wait_seconds_sum{owner_stack!~'unknown|other'}[5m])
+          ) > 0"
 
       - record: instance_caller:klock_irqs_off_seconds:rate5m
-        expr: |-
-          sum by (job, instance, caller) (
-            histogram_sum(rate(klock_critical_section_seconds{kind="irq"}[5m]))
-            or
-            rate(klock_critical_section_seconds_sum{kind="irq"}[5m])
-          ) > 0
+        expr: "sum by (job, instance, caller) (
+            #\r histogram_sum(rate(klock_critical_section_seconds{kind='irq'}[5m])) or \n
+            rate(klock_critical_section_seconds_sum{kind='irq'}[5m])
+          ) > 0"
 
       # Waits for storage are left out: to wait for the disk is what a database does all day.
       - record: workload_reason:klock_lost_seconds:rate5m
@@ -61,6 +61,25 @@ groups:
             {{- if .Labels.pod }} It is held by pod {{ .Labels.namespace }}/{{ .Labels.pod }}.{{ end }}
             {{- end }}
           runbook: runbooks.md#klockstucklock
+          # The node's page, from five minutes before the first alert about this subject began.
+          # ALERTS_FOR_STATE holds that moment, from the second evaluation on. The range has no end,
+          # since the page files a wait under the moment that it ended.
+          # The page filters by waiter, so an alert about a culprit goes by what others wait for.
+          page_url: &page_url |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
 
       - alert: KlockDeadlock
         expr: max by (job, instance) (klock_deadlocked_tasks) > 0
@@ -76,6 +95,7 @@ groups:
             {{ if .Labels.culprit_pod }}pod {{ .Labels.culprit_namespace }}/{{ .Labels.culprit_pod }}{{ else }}{{ .Labels.culprit_cgroup }}{{ end }}.
             {{- end }}
           runbook: runbooks.md#klockdeadlock
+          page_url: *page_url
 
       - alert: KlockWorkloadStalled
         expr: |-
@@ -96,6 +116,7 @@ groups:
             {{- else if .Labels.culprit_cgroup }} The culprit is in {{ .Labels.culprit_cgroup }}.{{ end }}
             {{- end }}
           runbook: runbooks.md#klockworkloadstalled
+          page_url: *page_url
 
       - alert: KlockWorkloadLosesTime
         expr: |-
@@ -121,6 +142,7 @@ groups:
             {{- end }}
             {{- end }}
           runbook: runbooks.md#klockworkloadlosestime
+          page_url: *page_url
 
       - alert: KlockLongWait
         expr: max by (job, instance, lock, type) (max_over_time(klock_wait_max_seconds[5m])) > 10
@@ -136,6 +158,7 @@ groups:
             The main known owner is {{ .Labels.owner_function }}.
             {{- end }}
           runbook: runbooks.md#klocklongwait
+          page_url: *page_url
 
       - alert: KlockWaitSpike
         expr: |-
@@ -156,6 +179,7 @@ groups:
             The main known owner is {{ .Labels.owner_function }}.
             {{- end }}
           runbook: runbooks.md#klockwaitspike
+          page_url: *page_url
 
       - alert: KlockSustainedWaiting
         expr: instance:klock_wait_seconds_per_cpu:rate5m > 0.25
@@ -174,6 +198,7 @@ groups:
             {{- end }}
             {{- end }}
           runbook: runbooks.md#klocksustainedwaiting
+          page_url: *page_url
 
       # The root cgroup holds the kernel's own threads, which work on everyone's behalf. So does a
       # FUSE daemon. The alert's labels are the culprit's.
@@ -206,6 +231,7 @@ groups:
             The main known owner is {{ .Labels.owner_function }}.
             {{- end }}
           runbook: runbooks.md#klockworkloadstallsothers
+          page_url: *page_url
 
       - alert: KlockInterruptsOff
         expr: |-
@@ -223,6 +249,7 @@ groups:
             Most of such time was in {{ .Labels.caller }}.
             {{- end }}
           runbook: runbooks.md#klockinterruptsoff
+          page_url: *page_url
 
   # Apart, and less often, because it reads a day of samples.
   - name: klock.baseline
@@ -270,16 +297,18 @@ groups:
           summary: "klock_exporter has stalled on {{ $labels.instance }}"
           description: It answers scrapes, but its figures have not been renewed for ten minutes.
           runbook: runbooks.md#klockexporterstalled
+          page_url: *page_url
 
       # A ratio, because the kernel skips a few nested events in normal running.
       - alert: KlockExporterLosingData
-        expr: |-
-          (sum by (job, instance, reason) (rate(klock_dropped_total{reason!="log_lines"}[5m])) > 1)
+        expr: "(sum by (job, instance, reason) (rate(klock_dropped_total{reason!='log_lines'}[5m])) > 1)
           / on (job, instance) group_left ()
           clamp_min(sum by (job, instance) (
-            rate(klock_contentions_total[5m]) or rate(klock_blocked_seconds_count[5m])
+            rate(klock_contentions_total[5m]) or
+            #\r histogram_count(rate(klock_blocked_seconds[5m])) or \n
+            rate(klock_blocked_seconds_count[5m])
           ), 1)
-          > 0.05
+          > 0.05"
         for: 15m
         labels:
           severity: warning
@@ -289,13 +318,15 @@ groups:
             Losses for the reason {{ $labels.reason }} amount to {{ $value | humanizePercentage }}
             of the traced waits.
           runbook: runbooks.md#klockexporterlosingdata
+          page_url: *page_url
 
       - alert: KlockExporterNotTracing
         expr: max by (job, instance) (klock_feature_enabled{feature="tracing"}) == 0
         for: 10m
         labels:
-          severity: info
+          severity: warning
         annotations:
           summary: "klock_exporter cannot trace {{ $labels.instance }}"
           description: The kernel or the privileges do not allow it. The start of its log says why.
           runbook: runbooks.md#klockexporternottracing
+          page_url: *page_url

@@ -1,7 +1,9 @@
 """Is anything wrong, on which nodes, and with which locks?"""
 
-from .panels import THREADS, Column, dashboard, graph, link, row, stat, table
-from .queries import highest, increase, rate, select, worst, worst_rates
+from .page import OF_LOCK
+from .panels import THREADS, dashboard, graph, link, row, stat
+from .queries import highest, increase, rate, relabel, select, worst, worst_rates
+from .tables import Column, table
 
 WAITING = "klock_contention_seconds_total"
 BY_LOCK = "klock_lock_wait_seconds_total"
@@ -18,7 +20,7 @@ TO_NODE = link("This node", "klock-node", instance="${__data.fields.instance}")
 
 
 def why(reason: str, nodes: str) -> str:
-    return f'label_replace(count by (instance) ({nodes}), "why", "{reason}", "", "")'
+    return relabel(f"count by (instance) ({nodes})", "why", reason)
 
 
 UNMEASURED = " or on (instance) ".join([
@@ -58,14 +60,14 @@ DASHBOARD = dashboard("klock-fleet", "Kernel locks / Fleet", __doc__, [], [
                      increase("instance, lock, type", "klock_lock_contentions_total")),
               Column("Longest", "s",
                      highest("instance, lock, type", "klock_wait_max_seconds", over="$__range"))],
-          width=14, links={"instance": TO_NODE, "lock": TO_LOCK_ON_NODE}),
+          links={"instance": TO_NODE, "lock": TO_LOCK_ON_NODE}, page=OF_LOCK),
     table("Stuck waits", "Waits that were still going on after a second, at any time in the range.",
           ["instance", "lock", "owner_function"],
           [Column("Age reached", "s", "topk(20, " + highest(
               "instance, lock, owner_function", "klock_stuck_wait_seconds",
               over="$__range") + ")")],
-          width=10, empty="Nothing was stuck",
-          links={"instance": TO_NODE, "lock": TO_LOCK_ON_NODE}),
+          height=6, empty="Nothing was stuck",
+          links={"instance": TO_NODE, "lock": TO_LOCK_ON_NODE}, page=OF_LOCK),
 
     row("Kernels and coverage"),
     graph("Per CPU, by kernel release", "Threads waiting per CPU, over the nodes of each release. "

@@ -1,8 +1,10 @@
 """On this node, which lock, who holds it and who waits?"""
 
-from .panels import THREADS, Column, dashboard, graph, heatmap, link, row, stat, table, variable
+from .page import OF_LOCK, WHOLE_NODE
+from .panels import THREADS, dashboard, graph, heatmap, link, row, stat, variable
 from .queries import (LOCK, buckets, highest, histogram_part, increase, quantile, rate, select,
                       worst, worst_rates)
+from .tables import Column, table
 
 BY_LOCK = "klock_lock_wait_seconds_total"
 OWNERS = "klock_owner_wait_seconds"
@@ -59,9 +61,15 @@ DASHBOARD = dashboard("klock-node", "Kernel locks / Node and lock", __doc__, [
           [Column("Age reached", "s", with_frames("topk(10, " + highest(
               f"instance, namespace, pod, {STACK}", "klock_stuck_wait_seconds", LOCK,
               over="$__range") + ")"))],
-          height=6, empty="Nothing was stuck", links={"lock": TO_LOCK}),
+          height=6, empty="Nothing was stuck", links={"lock": TO_LOCK}, page=OF_LOCK),
 
     row("Why"),
+    table("Ask the node", "A node's own page explains its stalls in words, and names the threads. "
+          "It remembers the last hour.", ["instance"],
+          [Column("Time lost", "s", "topk(10, sum by (instance) (" + " or ".join([
+              increase("instance, type", "klock_contention_seconds_total"),
+              increase("instance, reason", "klock_reason_blocked_seconds_total")]) + "))")],
+          height=5, page=WHOLE_NODE),
     graph("Why the lock was held", "Threads waiting for locks, by what the end of the chain of "
           "owners was doing.", THREADS,
           {"{{cause}}": rate("cause", "klock_wait_cause_seconds_total", LOCK)}, stacked=True),
@@ -89,7 +97,7 @@ DASHBOARD = dashboard("klock-node", "Kernel locks / Node and lock", __doc__, [
           [Column("Waiting caused", "s", "topk(15, " + increase(
               "lock, namespace, pod, cgroup", "klock_cgroup_blamed_seconds_total", LOCK,
               'victim="other"') + " > 0)")],
-          width=12, links={"pod": link("This namespace's workloads", "klock-workloads",
+          width=12, links={"pod": link("Workloads beside this pod", "klock-workloads",
                                        namespace="${__data.fields.namespace}")}),
 
     row("How long"),

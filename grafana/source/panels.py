@@ -1,7 +1,7 @@
 """Grafana's dashboard JSON, as far as these dashboards use it."""
 
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import Any
 
 Json = dict[str, Any]
 
@@ -14,12 +14,6 @@ PLAIN_LINK = {"type": "link", "tags": [], "keepTime": False, "includeVars": Fals
               "asDropdown": False, "targetBlank": False, "icon": "", "tooltip": ""}
 
 
-class Column(NamedTuple):
-    title: str
-    unit: str
-    query: str
-
-
 def link(title: str, uid: str, **variables: str) -> Json:
     """To another dashboard, keeping the time range and the selection but for `variables`."""
     kept = [f"${{{name}:queryparam}}" for name in ["datasource", "job", "instance"]
@@ -29,13 +23,13 @@ def link(title: str, uid: str, **variables: str) -> Json:
     return {"title": title, "url": url, **PLAIN_LINK}
 
 
-def _target(number: int, query: str, instant: bool = False, **more: str) -> Json:
+def target(number: int, query: str, instant: bool = False, **more: str) -> Json:
     return {"refId": ascii_uppercase[number], "expr": query, "instant": instant,
             "range": not instant, **more}
 
 
-def _panel(kind: str, title: str, description: str, size: tuple[int, int], targets: list[Json],
-           defaults: Json, options: Json) -> Json:
+def panel(kind: str, title: str, description: str, size: tuple[int, int], targets: list[Json],
+          defaults: Json, options: Json) -> Json:
     return {"type": kind, "title": title, "description": description,
             "gridPos": {"w": size[0], "h": size[1]}, "datasource": DATASOURCE, "targets": targets,
             "fieldConfig": {"defaults": defaults, "overrides": []}, "options": options}
@@ -46,9 +40,9 @@ def stat(title: str, description: str, unit: str, query: str, *, width: int = 4,
     steps = [{"color": "green" if orange or red else "text", "value": None}] + [
         {"color": color, "value": value}
         for color, value in [("orange", orange), ("red", red)] if value]
-    return _panel("stat", title, description, (width, 4), [_target(0, query, instant=True)],
-                  {"unit": unit, "thresholds": {"mode": "absolute", "steps": steps}},
-                  {"graphMode": "none", "reduceOptions": {"calcs": ["lastNotNull"]}})
+    return panel("stat", title, description, (width, 4), [target(0, query, instant=True)],
+                 {"unit": unit, "thresholds": {"mode": "absolute", "steps": steps}},
+                 {"graphMode": "none", "reduceOptions": {"calcs": ["lastNotNull"]}})
 
 
 def graph(title: str, description: str, unit: str, queries: dict[str, str], *, width: int = 12,
@@ -62,59 +56,21 @@ def graph(title: str, description: str, unit: str, queries: dict[str, str], *, w
         custom["scaleDistribution"] = {"type": "log", "log": 10}
     defaults = {"unit": unit, "noValue": empty, "custom": custom,
                 **({} if logarithmic else {"min": 0}), **({"links": [to]} if to else {})}
-    targets = [_target(number, query, legendFormat=legend)
+    targets = [target(number, query, legendFormat=legend)
                for number, (legend, query) in enumerate(queries.items())]
-    return _panel("timeseries", title, description, (width, 10), targets, defaults, {
+    return panel("timeseries", title, description, (width, 10), targets, defaults, {
         "legend": {"showLegend": True, "displayMode": "table", "placement": "bottom",
                    "calcs": ["mean", "max"], "sortBy": "Max", "sortDesc": True},
         "tooltip": {"mode": "multi", "sort": "desc"}})
 
 
 def heatmap(title: str, description: str, query: str) -> Json:
-    target = _target(0, query, format="heatmap", legendFormat="{{le}}")
-    return _panel("heatmap", title, description, (12, 10), [target], {"unit": "ops"}, {
+    targets = [target(0, query, format="heatmap", legendFormat="{{le}}")]
+    return panel("heatmap", title, description, (12, 10), targets, {"unit": "ops"}, {
         "calculate": False, "cellGap": 1, "filterValues": {"le": 1e-9}, "yAxis": {"unit": "s"},
         # Short waits outnumber the long ones, which would fade on a linear scale.
         "color": {"mode": "scheme", "scheme": "Oranges", "scale": "exponential", "exponent": 0.2,
                   "steps": 64}})
-
-
-def _override(field: str, properties: Json) -> Json:
-    return {"matcher": {"id": "byName", "options": field},
-            "properties": [{"id": name, "value": value} for name, value in properties.items()]}
-
-
-def table(title: str, description: str, labels: list[str], columns: list[Column], *,
-          width: int = 24, height: int = 9, empty: str = "No waiting",
-          links: dict[str, Json] | None = None) -> Json:
-    """The first column's query chooses the rows and their order. `links` is by label."""
-    queries = [columns[0].query] + [f"({column.query}) and {columns[0].query}"
-                                    for column in columns[1:]]
-    targets = [_target(number, query, instant=True, format="table")
-               for number, query in enumerate(queries)]
-    # Grafana adds the query's letter to a value's name only if there are several.
-    values = [f"Value #{target['refId']}" for target in targets] if columns[1:] else ["Value"]
-    order = [name for name in labels if name != "frames"] + values + ["frames"]
-    panel = _panel("table", title, description, (width, height), targets,
-                   {"unit": columns[0].unit, "noValue": empty, "custom": {"inspect": True}},
-                   {"showHeader": True,
-                    "sortBy": [{"displayName": columns[0].title, "desc": True}]})
-    panel["transformations"] = [{"id": "merge", "options": {}}, {"id": "organize", "options": {
-        "excludeByName": {"Time": True},
-        "indexByName": {name: place for place, name in enumerate(order)},
-        "renameByName": {value: column.title for value, column in zip(values, columns)}}}]
-    # `empty` is for the table as a whole, but Grafana would put it in every empty cell too.
-    overrides = [{"matcher": {"id": "byRegexp", "options": ".*"},
-                  "properties": [{"id": "noValue", "value": "-"}]}]
-    overrides += [_override(column.title, {"unit": column.unit, "custom.width": 140})
-                  for column in columns]
-    overrides += [_override(label, {"links": [to]}) for label, to in (links or {}).items()]
-    if "frames" in labels:
-        overrides += [_override(label, {"custom.width": 190}) for label in labels[:-1]]
-        overrides += [_override("frames",
-                                {"custom.cellOptions": {"type": "auto", "wrapText": True}})]
-    panel["fieldConfig"]["overrides"] = overrides
-    return panel
 
 
 def row(title: str) -> Json:
@@ -132,11 +88,11 @@ def variable(name: str, selector: str, everything: str = ".+") -> Json:
 def _lay_out(panels: list[Json]) -> list[Json]:
     """Left to right, then down."""
     x = y = bottom = 0
-    for number, panel in enumerate(panels, 1):
-        place = panel["gridPos"]
+    for number, each in enumerate(panels, 1):
+        place = each["gridPos"]
         if x + place["w"] > GRID_WIDTH:
             x, y = 0, bottom
-        panel["id"] = number
+        each["id"] = number
         place.update(x=x, y=y)
         x, bottom = x + place["w"], max(bottom, y + place["h"])
     return panels

@@ -1,6 +1,20 @@
 """PromQL that follows a dashboard's variables, and works with classic and native histograms."""
 
 LOCK = 'lock=~"$lock"'
+# The classic bounds of klock_wait_seconds.
+BOUNDS = [*(repr(2.0 ** power) for power in range(-22, 5, 2)), "+Inf"]
+
+
+def for_prometheus(part: str) -> str:
+    """Hides from VictoriaMetrics the functions that it would refuse, and has no need of.
+
+    A carriage return ends a comment for Prometheus. For VictoriaMetrics only a newline does.
+    """
+    return f"#\r {part}\n"
+
+
+def relabel(expression: str, label: str, value: str, source: str = "", pattern: str = "") -> str:
+    return f'label_replace({expression}, "{label}", "{value}", "{source}", "{pattern}")'
 
 
 def select(metric: str, *matchers: str) -> str:
@@ -42,7 +56,7 @@ def histogram_part(part: str, function: str, by: str, metric: str, *matchers: st
     window = "$__rate_interval" if function == "rate" else "$__range"
     native = f"histogram_{part}({function}({select(metric, *matchers)}[{window}]))"
     classic = f"{function}({select(f'{metric}_{part}', *matchers)}[{window}])"
-    return aggregate("sum", by, f"{native} or {classic}")
+    return aggregate("sum", by, for_prometheus(f"{native} or") + classic)
 
 
 def quantile(share: float, metric: str, *matchers: str) -> str:
@@ -51,6 +65,12 @@ def quantile(share: float, metric: str, *matchers: str) -> str:
 
 
 def buckets(metric: str, *matchers: str) -> str:
-    """A Prometheus that keeps both forms gives only the native one."""
+    """A native histogram is cut into the classic buckets.
+
+    Grafana would draw its own on a logarithmic axis, which has no place for the zero bucket.
+    """
     native = rate("", metric, *matchers)
-    return f"{native} or ({rate('le', f'{metric}_bucket', *matchers)} unless on () {native})"
+    shares = " or ".join(relabel(f"histogram_fraction(-Inf, {bound}, {native})", "le", bound)
+                         for bound in BOUNDS)
+    return rate("le", f"{metric}_bucket", *matchers) + for_prometheus(
+        f"or on () ({shares}) * on () group_left () (histogram_count({native}) > 0)")

@@ -1,7 +1,9 @@
 """Which pods and services wait for kernel locks, and which make others wait?"""
 
-from .panels import THREADS, Column, dashboard, graph, link, row, table, variable
+from .page import OF_LOCK, OF_WORKLOAD
+from .panels import THREADS, dashboard, graph, link, row, variable
 from .queries import increase, rate, select, worst
+from .tables import Column, table
 
 SUFFERED = "klock_cgroup_wait_seconds_total"
 BLAMED = "klock_cgroup_blamed_seconds_total"
@@ -46,12 +48,12 @@ DASHBOARD = dashboard("klock-workloads", "Kernel locks / Workloads", __doc__, [
               Column("Self-inflicted", "s", named(increase(WHO, BLAMED, NAMESPACE, ITSELF))),
               Column("Waits", "short",
                      named(increase(WHO, "klock_cgroup_contentions_total", NAMESPACE)))],
-          width=12, height=12, links={"instance": TO_NODE}),
+          width=12, height=12, links={"instance": TO_NODE}, page=OF_WORKLOAD),
     table("Culprits", "The waiting that each workload caused for others in the time range, by "
           "lock. Click a lock to see what its owner was doing.", ["workload", "instance", "lock"],
           [Column("Waiting caused", "s", "topk(20, " + named(
               increase(f"{WHO}, lock", BLAMED, NAMESPACE, OTHERS), "lock") + " > 0)")],
-          width=12, height=12, empty="No workload stalls another", links={
+          width=12, height=12, empty="No workload stalls another", page=OF_LOCK, links={
               "instance": TO_NODE,
               "lock": link("This lock on this node", "klock-node",
                            instance="${__data.fields.instance}", lock="${__data.fields.lock}")}),
@@ -62,17 +64,17 @@ DASHBOARD = dashboard("klock-workloads", "Kernel locks / Workloads", __doc__, [
           {"{{workload}}: {{reason}}": worst(
               10, named(rate(f"{WHO}, reason", BLOCKED, NAMESPACE), "reason"),
               named(increase(f"{WHO}, reason", BLOCKED, NAMESPACE), "reason"))},
-          empty="No workload is blocked"),
+          width=24, empty="No workload is blocked"),
     table("Who hurts whom", "The waiting that one workload caused another in the time range. The "
           "culprit is at the end of the chain of waits. `via` is what the victim waited for.",
           ["workload", "instance", "culprit_pod", "culprit_cgroup", "via"],
           [Column("Waiting caused", "s", "topk(20, " + named(
               increase(f"{WHO}, {CULPRIT}", "klock_interference_seconds_total", NAMESPACE),
               CULPRIT) + " > 0)")],
-          width=12, empty="No workload stalls another", links={"instance": TO_NODE}),
+          empty="No workload stalls another", links={"instance": TO_NODE}, page=OF_WORKLOAD),
 
     row("Groups"),
-    graph("By namespace", "Threads waiting in the pods of the ten worst namespaces.", THREADS,
+    graph("Namespaces", "Threads waiting in the pods of the ten worst namespaces.", THREADS,
           {"{{namespace}}": worst(10, rate("namespace", SUFFERED, NAMESPACE, 'pod!=""'),
                                   increase("namespace", SUFFERED, NAMESPACE, 'pod!=""'))},
           stacked=True, empty="No pod waits"),

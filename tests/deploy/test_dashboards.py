@@ -10,7 +10,7 @@ from support.schemas import schema
 
 pytestmark = pytest.mark.parametrize("uid", ["klock-fleet", "klock-node", "klock-workloads"])
 
-UNITS = re.compile("none|short|s|ops|percentunit|suffix:.+")
+UNITS = re.compile("none|short|string|s|ops|percentunit|suffix:.+")
 SELECTOR = re.compile(r"(\w+\()?\b((?:klock|process)_\w+|up)\b(\{.*?\})?(\[.*?\])?")
 
 
@@ -33,7 +33,7 @@ def test_schema(uid):
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({**DASHBOARDS[uid], "panels": [{"type": "stat", "titel": ""}]}, whole)
 
-    for panel in panels(uid):
+    for panel in panels(DASHBOARDS[uid]):
         jsonschema.validate(panel["options"], partial(schema(f"{panel['type']}.Options")))
         for target in panel["targets"]:
             jsonschema.validate(target, schema("prometheus.Dataquery"))
@@ -59,7 +59,7 @@ def test_linter_rules_for_the_dashboard(uid):
 
 
 def test_linter_rules_for_panels_and_queries(uid):
-    for panel in panels(uid):
+    for panel in panels(DASHBOARDS[uid]):
         assert panel["title"] and panel["description"] and panel["targets"]
         assert panel["datasource"]["uid"] == "${datasource}"
         assert UNITS.fullmatch(panel["fieldConfig"]["defaults"]["unit"])
@@ -75,7 +75,7 @@ def test_linter_rules_for_panels_and_queries(uid):
 def test_links_lead_to_variables_that_exist_from_labels_that_exist(uid):
     assert DASHBOARDS[uid]["links"][0]["tags"] == DASHBOARDS[uid]["tags"] == ["klock"]
     count = 0
-    for panel in panels(uid):
+    for panel in panels(DASHBOARDS[uid]):
         for target, parameters in re.findall(r"'/d/([\w-]+)\?(.*?)'", str(panel["fieldConfig"])):
             count += 1
             for name, label in re.findall(r"var-(\w+)=\$\{[\w.]+\.(\w+)\}", parameters):

@@ -5,9 +5,8 @@ import json
 import pytest
 import yaml
 
-from support.kubernetes import CHART, Cluster
+from support.kubernetes import CHART, Cluster, rendered, template
 from support.paths import ROOT
-from support.tools import need, run
 from support.waiting import wait_for
 
 KINDS = "daemonset,podmonitor,prometheusrule,networkpolicy,configmap"
@@ -47,15 +46,6 @@ def cluster(tmp_path_factory):
                         "metadata": {"name": "tainted", "labels": {"kubernetes.io/os": "linux"}},
                         "spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}})
         yield cluster
-
-
-def template(values):
-    return run(need("helm"), "template", "locks", CHART, "--namespace=default", "--values=-",
-               input=json.dumps(values))
-
-
-def rendered(kind, values):
-    return [item for item in yaml.safe_load_all(template(values)) if item and item["kind"] == kind]
 
 
 def validate(cluster, text):

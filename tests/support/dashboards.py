@@ -10,14 +10,15 @@ DASHBOARDS = {path.stem: json.loads(path.read_text())
               for path in sorted(ROOT.glob("grafana/dashboards/*.json"))}
 
 
-def panels(uid: str) -> Iterator[Any]:
-    return (panel for panel in DASHBOARDS[uid]["panels"] if panel["type"] != "row")
+def panels(dashboard: Any, kind: str = "") -> Iterator[Any]:
+    return (panel for panel in dashboard["panels"]
+            if panel["type"] != "row" and kind in ("", panel["type"]))
 
 
-def interpolate(uid: str, query: str, **chosen: str) -> str:
+def interpolate(dashboard: Any, query: str, **chosen: str) -> str:
     """Variables that are not chosen are at All."""
     values = {variable["name"]: variable.get("allValue", "")
-              for variable in DASHBOARDS[uid]["templating"]["list"]}
+              for variable in dashboard["templating"]["list"]}
     for name, value in {**values, "__range": "5m", "__rate_interval": "10s", **chosen}.items():
         query = query.replace(f"${name}", value)
     return query

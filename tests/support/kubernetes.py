@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from . import schemas
 from .node import free_port
 from .paths import ROOT
@@ -15,6 +17,16 @@ from .tools import need, run
 from .waiting import wait_for
 
 CHART = ROOT / "deploy/helm/klock-exporter"
+
+
+def template(values: dict[str, Any]) -> str:
+    """The chart, as the release `locks` in the namespace `default`."""
+    return run(need("helm"), "template", "locks", CHART, "--namespace=default", "--values=-",
+               input=json.dumps(values))
+
+
+def rendered(kind: str, values: dict[str, Any]) -> list[Any]:
+    return [item for item in yaml.safe_load_all(template(values)) if item and item["kind"] == kind]
 
 
 class Cluster(ExitStack):

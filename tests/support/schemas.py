@@ -5,12 +5,11 @@ Both are derived from the TypeScript types that npm has for them, and forbid unk
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from .paths import cached
-from .tools import need, run
+from .tools import npm_install, run
 
 PACKAGES = ["@grafana/grafana-foundation-sdk@0.0.21",
             "@kubernetes-models/prometheus-operator@6.0.0", "ts-json-schema-generator@2.4.0"]
@@ -40,12 +39,9 @@ console.log(JSON.stringify(Object.fromEntries(
 
 
 def _generate(folder: Path) -> None:
-    npm = Path(need("npm"))
-    environment = {**os.environ, "PATH": f"{npm.parent}:{os.environ['PATH']}"}
-    run(npm, "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", folder,
-        *PACKAGES, env=environment)
+    node = npm_install(folder, PACKAGES)
     (folder / "schemas.json").write_text(
-        run(npm.with_name("node"), "--eval", SCRIPT, json.dumps(SOURCES), cwd=folder))
+        run(node, "--eval", SCRIPT, json.dumps(SOURCES), cwd=folder))
 
 
 def schema(name: str) -> Any:

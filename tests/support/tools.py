@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 from typing import Any, NoReturn
 
 import pytest
@@ -47,6 +48,14 @@ def _from_conda(program: str) -> str:
             "--prefix", folder / "env", "--override-channels", "-c", "conda-forge", package)
 
     return str(cached(f"conda/{package}", install) / "env/bin" / program)
+
+
+def npm_install(folder: Path, packages: list[str]) -> Path:
+    """Returns the Node.js to use them with."""
+    npm = Path(need("npm"))
+    run(npm, "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", folder,
+        *packages, env={**os.environ, "PATH": f"{npm.parent}:{os.environ['PATH']}"})
+    return npm.with_name("node")
 
 
 def run(*command: object, **options: Any) -> str:

@@ -49,7 +49,7 @@ resources:
     memory: 256Mi
 
 podSecurityContext:
-  # The profile must allow bpf() to CAP_BPF, as containerd's does.
+  # The profile must allow bpf() to CAP_BPF. An older CRI-O's does not (docs/deployment.md).
   seccompProfile:
     type: RuntimeDefault
 
@@ -86,6 +86,16 @@ prometheusRule:
   disabled: []
   # Where docs/runbooks.md can be read. Gives each alert a runbook_url.
   runbookUrl: ""
+
+# Where a browser finds a node's page, for the links in alerts and dashboards. NODE stands for the
+# node's name: https://locks.example.org/NODE/. If empty, the links go through kubectl port-forward.
+pageUrl: ""
+
+openshift:
+  # Adds a ServiceAccount, and SecurityContextConstraints that allow it just what the pod asks for.
+  enabled: false
+  # That Prometheus overwrites `namespace`. With this, rules and dashboards use `exported_namespace`.
+  userWorkloadMonitoring: false
 
 # ConfigMaps for Grafana's sidecar.
 dashboards:

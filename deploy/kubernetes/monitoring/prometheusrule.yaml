@@ -14,23 +14,17 @@ spec:
       rules:
       - expr: sum by (job, instance) (rate(klock_contention_seconds_total[5m]))
         record: instance:klock_wait_seconds:rate5m
-      - expr: instance:klock_wait_seconds:rate5m / max by (job, instance) (klock_cpus)
+      - expr: instance:klock_wait_seconds:rate5m / on (job, instance) max by (job, instance)
+          (klock_cpus)
         record: instance:klock_wait_seconds_per_cpu:rate5m
       - expr: sum by (job, instance, lock, type) (rate(klock_lock_wait_seconds_total[5m]))
         record: instance_lock:klock_wait_seconds:rate5m
-      - expr: |-
-          sum by (job, instance, lock, type, owner_function) (
-            histogram_sum(rate(klock_owner_wait_seconds{owner_stack!~"unknown|other"}[5m]))
-            or
-            rate(klock_owner_wait_seconds_sum{owner_stack!~"unknown|other"}[5m])
-          ) > 0
+      - expr: "sum by (job, instance, lock, type, owner_function) ( #\r histogram_sum(rate(klock_owner_wait_seconds{owner_stack!~'unknown|other'}[5m]))
+          or \n rate(klock_owner_wait_seconds_sum{owner_stack!~'unknown|other'}[5m]) )
+          > 0"
         record: instance_lock_owner:klock_wait_seconds:rate5m
-      - expr: |-
-          sum by (job, instance, caller) (
-            histogram_sum(rate(klock_critical_section_seconds{kind="irq"}[5m]))
-            or
-            rate(klock_critical_section_seconds_sum{kind="irq"}[5m])
-          ) > 0
+      - expr: "sum by (job, instance, caller) ( #\r histogram_sum(rate(klock_critical_section_seconds{kind='irq'}[5m]))
+          or \n rate(klock_critical_section_seconds_sum{kind='irq'}[5m]) ) > 0"
         record: instance_caller:klock_irqs_off_seconds:rate5m
       - expr: |-
           sum by (job, instance, cgroup, namespace, pod, reason) (
@@ -54,6 +48,21 @@ spec:
             "unknown" }} The owner is in {{ .Labels.owner_function }} (stack {{ .Labels.owner_stack
             }}).{{ end }} {{- if .Labels.pod }} It is held by pod {{ .Labels.namespace
             }}/{{ .Labels.pod }}.{{ end }} {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockstucklock
           summary: '{{ $labels.lock }} is stuck on {{ $labels.instance }}'
         expr: max by (job, instance, lock, type) (klock_stuck_wait_seconds) > 30
@@ -67,6 +76,21 @@ spec:
             }}, behind {{ if .Labels.culprit_pod }}pod {{ .Labels.culprit_namespace }}/{{
             .Labels.culprit_pod }}{{ else }}{{ .Labels.culprit_cgroup }}{{ end }}. {{-
             end }}'
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockdeadlock
           summary: A deadlock in the kernel of {{ $labels.instance }}
         expr: max by (job, instance) (klock_deadlocked_tasks) > 0
@@ -82,6 +106,21 @@ spec:
             is pod {{ .Labels.culprit_namespace }}/{{ .Labels.culprit_pod }}. {{- else
             if .Labels.culprit_cgroup }} The culprit is in {{ .Labels.culprit_cgroup }}.{{
             end }} {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockworkloadstalled
           summary: '{{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{
             else }}{{ $labels.cgroup }}{{ end }} is stalled on {{ $labels.instance }}'
@@ -103,6 +142,21 @@ spec:
             way of {{ .Labels.via }}. {{- range printf "topk(1, rate(klock_wait_cause_seconds_total{instance=%q,
             lock=%q}[5m]))" .Labels.instance .Labels.via | query }} The main cause for
             that lock is {{ .Labels.cause }}. {{- end }} {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockworkloadlosestime
           summary: '{{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{
             else }}{{ $labels.cgroup }}{{ end }} loses more time than usual on {{ $labels.instance
@@ -118,6 +172,21 @@ spec:
             printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q,
             lock=%q})" $labels.instance $labels.lock | query }} The main known owner is
             {{ .Labels.owner_function }}. {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klocklongwait
           summary: A very long wait for {{ $labels.lock }} on {{ $labels.instance }}
         expr: max by (job, instance, lock, type) (max_over_time(klock_wait_max_seconds[5m]))
@@ -134,6 +203,21 @@ spec:
             locks together. {{- end }} {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q,
             lock=%q})" $labels.instance $labels.lock | query }} The main known owner is
             {{ .Labels.owner_function }}. {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockwaitspike
           summary: Waiting for {{ $labels.lock }} has jumped on {{ $labels.instance }}
         expr: |-
@@ -150,6 +234,21 @@ spec:
             }}. {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q,
             lock=%q})" .Labels.instance .Labels.lock | query }} The main known owner is
             {{ .Labels.owner_function }}. {{- end }} {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klocksustainedwaiting
           summary: Kernel locks are holding back {{ $labels.instance }}
         expr: instance:klock_wait_seconds_per_cpu:rate5m > 0.25
@@ -164,6 +263,21 @@ spec:
             that lock is {{ .Labels.cause }}. {{- end }} {{- range printf "topk(1, instance_lock_owner:klock_wait_seconds:rate5m{instance=%q,
             lock=%q})" $labels.instance $labels.lock | query }} The main known owner is
             {{ .Labels.owner_function }}. {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockworkloadstallsothers
           summary: '{{ if $labels.pod }}Pod {{ $labels.namespace }}/{{ $labels.pod }}{{
             else }}{{ $labels.cgroup }}{{ end }} stalls others on {{ $labels.instance
@@ -187,6 +301,21 @@ spec:
           description: A CPU of {{ $labels.instance }} ran with interrupts off for {{
             $value | humanizeDuration }}. {{- range printf "topk(1, instance_caller:klock_irqs_off_seconds:rate5m{instance=%q})"
             $labels.instance | query }} Most of such time was in {{ .Labels.caller }}.
+            {{- end }}
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
             {{- end }}
           runbook: runbooks.md#klockinterruptsoff
           summary: Interrupts were off for a long time on {{ $labels.instance }}
@@ -226,6 +355,21 @@ spec:
         annotations:
           description: It answers scrapes, but its figures have not been renewed for ten
             minutes.
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockexporterstalled
           summary: klock_exporter has stalled on {{ $labels.instance }}
         expr: |-
@@ -241,15 +385,27 @@ spec:
         annotations:
           description: Losses for the reason {{ $labels.reason }} amount to {{ $value
             | humanizePercentage }} of the traced waits.
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockexporterlosingdata
           summary: klock_exporter is losing data on {{ $labels.instance }}
-        expr: |-
-          (sum by (job, instance, reason) (rate(klock_dropped_total{reason!="log_lines"}[5m])) > 1)
-          / on (job, instance) group_left ()
-          clamp_min(sum by (job, instance) (
-            rate(klock_contentions_total[5m]) or rate(klock_blocked_seconds_count[5m])
-          ), 1)
-          > 0.05
+        expr: "(sum by (job, instance, reason) (rate(klock_dropped_total{reason!='log_lines'}[5m]))
+          > 1) / on (job, instance) group_left () clamp_min(sum by (job, instance) ( rate(klock_contentions_total[5m])
+          or #\r histogram_count(rate(klock_blocked_seconds[5m])) or \n rate(klock_blocked_seconds_count[5m])
+          ), 1) > 0.05"
         for: 15m
         labels:
           severity: warning
@@ -257,9 +413,24 @@ spec:
         annotations:
           description: The kernel or the privileges do not allow it. The start of its
             log says why.
+          page_url: |-
+            {{ if match ":[0-9]+$" $labels.instance }}http://{{ $labels.instance }}/{{ else }}http://localhost:19435/{{ end }}
+            {{- $subject := printf "instance=%q, lock=%q, cgroup=%q" $labels.instance $labels.lock $labels.cgroup }}
+            {{- range printf "floor(min(ALERTS_FOR_STATE{alertname=~'Klock.+', %s}) or vector(time())) - 300" $subject | query -}}
+              ?start={{ printf "%.0f" .Value }}
+            {{- end }}
+            {{- if eq $labels.lock "other" }}
+            {{- else if $labels.lock }}
+              {{- $reasons := printf "klock_reason_blocked_seconds_total{instance=%q, reason=%q}" $labels.instance $labels.lock | query -}}
+              &{{ if $reasons }}reason{{ else }}lock{{ end }}={{ urlquery $labels.lock }}
+            {{- else if $labels.pod -}}
+              &namespace={{ $labels.namespace }}&pod={{ $labels.pod }}
+            {{- else if $labels.cgroup -}}
+              &cgroup={{ urlquery $labels.cgroup }}
+            {{- end }}
           runbook: runbooks.md#klockexporternottracing
           summary: klock_exporter cannot trace {{ $labels.instance }}
         expr: max by (job, instance) (klock_feature_enabled{feature="tracing"}) == 0
         for: 10m
         labels:
-          severity: info
+          severity: warning

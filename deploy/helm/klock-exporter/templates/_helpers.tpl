@@ -41,3 +41,30 @@ httpGet:
 {{- end }}
 timeoutSeconds: 5
 {{- end -}}
+
+{{- define "klock.capabilities" -}}
+[BPF, PERFMON, SYSLOG{{ if .Values.sysAdmin }}, SYS_ADMIN{{ end }}]
+{{- end -}}
+
+{{/* SELinux keeps the usual type of a container from BPF, and from the kubelet's log links. */}}
+{{- define "klock.podSecurityContext" -}}
+{{- $context := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- if (.Values.openshift).enabled -}}
+{{- $context = merge $context (dict "seLinuxOptions" (dict "type" "spc_t")) -}}
+{{- end -}}
+{{- toYaml $context -}}
+{{- end -}}
+
+{{/*
+The rules or a dashboard, fitted to this cluster. Takes the chart's context, the file's path, and
+how that file writes a node's name. "&namespace" is a parameter of the page, and not the label.
+*/}}
+{{- define "klock.monitoringFile" -}}
+{{- $values := (first .).Values -}}
+{{- $page := $values.pageUrl | default (printf "http://localhost:%d/" (int $values.port)) -}}
+{{- $text := (first .).Files.Get (index . 1) -}}
+{{- if ($values.openshift).userWorkloadMonitoring -}}
+{{- $text = regexReplaceAll "([^&\\w])namespace\\b" $text "${1}exported_namespace" -}}
+{{- end -}}
+{{- $text | replace "http://localhost:19435/" (replace "NODE" (last .) $page) -}}
+{{- end -}}

@@ -20,6 +20,9 @@ spec:
         {{- include "klock.strings" . | trim | nindent 8 }}
       {{- end }}
     spec:
+      {{- if (.Values.openshift).enabled }}
+      serviceAccountName: {{ include "klock.name" . }}
+      {{- end }}
       automountServiceAccountToken: false
       enableServiceLinks: false
       hostPID: {{ .Values.hostPID }}
@@ -29,7 +32,7 @@ spec:
       {{- end }}
       {{- end }}
       securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+        {{- include "klock.podSecurityContext" . | nindent 8 }}
       containers:
         - name: klock-exporter
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
@@ -61,7 +64,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYSLOG{{ if .Values.sysAdmin }}, SYS_ADMIN{{ end }}]
+              add: {{ include "klock.capabilities" . }}
           readinessProbe:
             {{- include "klock.probe" (list . "/-/ready") | nindent 12 }}
           # Patient, since a restart in the middle of a stall would lose the evidence.

@@ -2,7 +2,8 @@
 {{- $values := .Values.prometheusRule }}
 {{- $groups := list }}
 {{- $alerts := list }}
-{{- range $group := (.Files.Get "files/rules.yml" | fromYaml).groups }}
+{{- $file := include "klock.monitoringFile" (list . "files/rules.yml" "{{ $labels.instance }}") }}
+{{- range $group := (fromYaml $file).groups }}
   {{- $rules := list }}
   {{- range $rule := $group.rules }}
     {{- if $rule.alert }}
