@@ -215,8 +215,8 @@ static bool is_table(const char *name)
     return false;
 }
 
-struct answer inference_answer(const struct kernel_view *kernel, const struct catalog *catalog,
-                               const struct question *question)
+struct inference inference_answer(const struct kernel_view *kernel, const struct catalog *catalog,
+                                  const struct question *question)
 {
     const struct catalog *own = question->module ?: catalog;
     struct contest contest = {
@@ -242,7 +242,7 @@ struct answer inference_answer(const struct kernel_view *kernel, const struct ca
     /* A small struct has little shape to show, so it is believed only if it has no rival at all. */
     const char *name = winner(&contest) ?: contest.second ? NULL : contest.method;
 
-    return (struct answer){name, is_table(name), contest.name, contest.best, contest.second};
+    return (struct inference){name, is_table(name), contest.name, contest.best, contest.second};
 }
 
 void inference_audit(const struct catalog *catalog)

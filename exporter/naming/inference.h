@@ -18,14 +18,14 @@ struct question {
     const struct catalog *module;   /* that module's types, or NULL */
 };
 
-struct answer {
+struct inference {
     const char *name;   /* interned; NULL if no candidate is both likely and well ahead */
     bool in_table;      /* the site's locks are a table's, so the name holds at any offset */
     const char *leader; /* the best candidate, convincing or not; NULL if none came close */
     int score, next_score;
 };
 
-struct answer inference_answer(const struct kernel_view *kernel, const struct catalog *catalog,
-                               const struct question *question);
+struct inference inference_answer(const struct kernel_view *kernel, const struct catalog *catalog,
+                                  const struct question *question);
 /* Logs at debug level the hints whose members this kernel does not have. They never apply. */
 void inference_audit(const struct catalog *catalog);

@@ -118,7 +118,7 @@ static bool is_due(struct locks *locks, struct verdict *verdict)
     return true;
 }
 
-static void log_answer(const struct question *question, const struct answer *answer)
+static void log_answer(const struct question *question, const struct inference *answer)
 {
     const char *place = question->is_static ? "static data" : "no slab";
 
@@ -128,9 +128,9 @@ static void log_answer(const struct question *question, const struct answer *ans
               answer->leader ?: "nothing", answer->score, answer->next_score);
 }
 
-static struct answer infer(struct locks *locks, const struct class_key *key, uint64_t address,
-                           struct site site, const struct slab_cache *cache,
-                           const struct verdict *verdict)
+static struct inference infer(struct locks *locks, const struct class_key *key, uint64_t address,
+                              struct site site, const struct slab_cache *cache,
+                              const struct verdict *verdict)
 {
     struct question question = {
         .address = address,
@@ -144,7 +144,7 @@ static struct answer infer(struct locks *locks, const struct class_key *key, uin
         .in_module = site.module || (key->site && !site.function),
         .module = site.module ? modules_types(locks->modules, site.module) : NULL,
     };
-    struct answer answer = inference_answer(locks->kernel, &locks->catalog, &question);
+    struct inference answer = inference_answer(locks->kernel, &locks->catalog, &question);
 
     if (key->site && (answer.name ? answer.name != verdict->name : verdict->tries == 1))
         log_answer(&question, &answer);
@@ -250,7 +250,7 @@ static struct lock_name name_allocated(struct locks *locks, const struct class_k
         verdict->conclusive = name && !key->site;
         /* Without a site, a class of shared memory mixes whatever structs have a lock there. */
         if (!name && example && (key->site || (in_slab && !cache.shared))) {
-            struct answer answer =
+            struct inference answer =
                 infer(locks, key, example, site, in_slab ? &cache : NULL, verdict);
 
             name = answer.name;

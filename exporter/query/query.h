@@ -86,7 +86,7 @@ struct result {
     bool estimated;               /* some counts or totals come from samples of the waits */
     bool overflowed;              /* there were too many groups, so some have no row */
 
-    const string_list *inherited_warnings; /* or NULL */
+    string_list inherited_warnings; /* the view's */
     struct audit audit;
     struct map groups;
     struct map locks; /* name -> struct estimate of all its samples, whatever the filter */
@@ -106,7 +106,7 @@ void result_finish(struct result *result);
 void result_free(struct result *result);
 
 /* A finished result for the query's range, or else for the last `window_ns`. That starts earlier
- * where a segment straddles it. The result borrows from the view. */
+ * where a segment straddles it. */
 struct result query_history(const struct query *query, const struct history_view *view,
                             uint64_t window_ns);
 

@@ -86,7 +86,7 @@ static const struct flag report_flags[] = {
     {"field-separator", FLAG_STRING, AT(separator), NULL, "TEXT", .letter = 'x',
      .help = "Print CSV with this separator, and times in nanoseconds."},
     {"vmlinux", FLAG_STRING, AT(symbols), NULL, "FILE", .help = "The same as --path.kernel-symbols."},
-    {"kallsyms", FLAG_STRING, AT(symbols), NULL, "FILE", .help = "The same as --path.kernel-symbols."},
+    {"kallsyms", FLAG_STRING, AT(of_perf.kallsyms), NULL, "FILE", .help = "Accepted, with no effect."},
     {"use-bpf", FLAG_BOOL, AT(use_bpf), .letter = 'b', .help = "Accepted, and always so."},
     {"map-nr-entries", FLAG_COUNT, AT(of_perf.map_entries), NULL, "N", .letter = 'M', .min = 1,
      .help = "Accepted, with no effect."},
@@ -158,6 +158,8 @@ static void note_perf_options(const struct report_options *options)
         log_info("-M has no effect; the tables are sized by the --bpf.* flags");
     if (options->of_perf.stack_skip)
         log_info("--stack-skip has no effect; frames of tracing and locking are left out by name");
+    if (options->of_perf.kallsyms)
+        log_info("--kallsyms has no effect; the running kernel's own symbols are always read");
     if (options->of_perf.force)
         log_info("-f has no effect; there is no perf.data to read");
     vec_for_each(type, &options->config.filter.type)

@@ -26,7 +26,7 @@ struct report_options {
     string_list field_names;
     struct {
         unsigned map_entries;
-        const char *stack_skip;
+        const char *stack_skip, *kallsyms;
         bool force;
     } of_perf; /* these mean nothing here */
 };

@@ -142,7 +142,7 @@ def test_a_filter_that_matches_nothing_says_so_with_the_nearest_match(node, shar
     for name, wrong, nearest in [
             ("cgroup", cgroup.path.replace("test", "tset"), cgroup.path),
             ("stack", "sys_lseak", "lseek"), ("lock", "f_pos_lokc", "file.f_pos_lock"),
-            ("comm", "klock-water", "klock-waiter"), ("cpu", "9999", "")]:
+            ("comm", "klock-water", "klock-waiter"), ("cpu", "999", "")]:
         for ask in (contention, slow, why):
             warning = ask(exporter, **{name: wrong})["warnings"][0]
             assert re.search(f'{name} filter "{wrong}" matches no .*nearest is ".*{nearest}',
