@@ -7,16 +7,20 @@ from pathlib import Path
 
 import pytest
 
-from . import coverage, critical, footprint, scheduler, scrapes, tracing
+from . import coverage, critical, distortion, footprint, programs, scrapes, throughput
 from .figure import Effort, Figure
 
 # A measurement's docstring is its help.
 MEASUREMENTS: dict[str, Callable[[Effort], Iterator[Figure]]] = {
-    "storms": tracing.storms,
-    "wakeups": scheduler.wakeups,
-    "throughput": tracing.throughput,
+    "waits": programs.lock_waits,
+    "sleeps": programs.sleeps,
+    "distortion": distortion.mean_waits,
+    "storms": throughput.storms,
+    "switches": throughput.switches,
+    "servers": throughput.servers,
     "cpu": footprint.cpu,
     "node": footprint.loaded_node,
+    "growth": footprint.growth,
     "scrape": scrapes.full_scrape,
     "start": footprint.start,
     "timer": critical.timer,
@@ -26,9 +30,9 @@ MEASUREMENTS: dict[str, Callable[[Effort], Iterator[Figure]]] = {
 }
 
 EFFORTS = {
-    "quick": Effort(rounds=2, seconds=1, scrapes=1),
-    "usual": Effort(rounds=3, seconds=2, scrapes=2),
-    "thorough": Effort(rounds=12, seconds=3, scrapes=8),
+    "quick": Effort(rounds=2, turns=16, seconds=1, scrapes=1),
+    "usual": Effort(rounds=3, turns=80, seconds=2, scrapes=2),
+    "thorough": Effort(rounds=12, turns=320, seconds=3, scrapes=8),
 }
 
 

@@ -14,7 +14,8 @@ class Effort:
     """How long to measure."""
 
     rounds: int  # how often the contenders take turns
-    seconds: int  # the length of a storm
+    turns: int  # the same, where a turn takes a tenth of a second
+    seconds: int  # the length of a long turn
     scrapes: int  # 15 s periods over which CPU use is averaged
 
 

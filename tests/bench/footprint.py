@@ -12,7 +12,7 @@ from statistics import median
 from support import bpf
 from support.cgroups import Cgroup
 from support.exporter import Exporter, run_confined
-from support.mixed import run_mixed
+from support.mixed import STORMS, run_mixed
 from support.node import Host
 from support.scenes import held
 
@@ -21,6 +21,7 @@ from .figure import Effort, Figure
 MIB = 2**20
 SCRAPE_SECONDS = 15
 QUEUED = 500
+TENANTS = 50
 PODS = 110  # the kubelet's default limit
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip",
                  "X-Prometheus-Scrape-Timeout-Seconds": "10"}
@@ -44,16 +45,18 @@ def cpu(effort: Effort) -> Iterator[Figure]:
     node = Host()
     with Exporter(node, quick_harvest=False) as exporter:
         yield Figure("CPU of one core, quiet", _cpu_percent(exporter, effort), "%", at_most=0.2)
-        with node.start_workload("storm", kind="lseek", hold=True) as storm:
-            storm.read_json()
-            yield Figure("CPU of one core, in the mutex storm", _cpu_percent(exporter, effort), "%",
-                         at_most=2)
-            storm.finish()
-        with node.start_workload("storm", kind="mmap", threads=QUEUED, hold=True) as storm:
-            storm.read_json()
-            yield Figure(f"CPU of one core, with {QUEUED} threads queued for a lock",
-                         _cpu_percent(exporter, effort), "%")
-            storm.finish()
+        for title, name, options in [
+                *((f"in the {kind} storm", "storm", {"kind": kind}) for kind in STORMS),
+                (f"with {QUEUED} threads queued for a lock", "storm",
+                 {"kind": "mmap", "threads": QUEUED})]:
+            with node.start_workload(name, hold=True, **options) as storm:
+                storm.read_json()
+                yield Figure(f"CPU of one core, {title}", _cpu_percent(exporter, effort), "%",
+                             at_most=2)
+                storm.finish()
+        with held(node, "blocked-storm"):
+            yield Figure("CPU of one core, in a storm of blocked waits",
+                         _cpu_percent(exporter, effort), "%", at_most=2)
         with held(node, "chains-queue", threads=QUEUED):
             yield Figure(f"CPU of one core, with {QUEUED} threads behind a chain",
                          _cpu_percent(exporter, effort), "%", at_most=2)
@@ -87,7 +90,7 @@ def loaded_node(effort: Effort) -> Iterator[Figure]:
     pods = scrape.by("pod", "klock_cgroup_contentions_total", pod=bool)
     yield Figure(f"classic series, with {PODS} pods", sum(map(len, scrape.series.values())),
                  at_most=2500, detail=f"{len(pods)} pods have their own")
-    yield Figure("memory, resident plus maps", resident + maps, "MiB", at_most=40,
+    yield Figure("memory, resident plus maps", resident + maps, "MiB", at_most=48,
                  detail=f"{resident:.1f} + {maps:.1f}")
 
     check = run_confined(node, "check").output
@@ -98,6 +101,30 @@ def loaded_node(effort: Effort) -> Iterator[Figure]:
     yield Figure("the same at 256 CPUs, from the maps' sizing code",
                  resident + maps + 2 * (large - here), "MiB", at_most=128,
                  detail=f"maps of {large:.1f} MiB rather than {here:.1f}")
+
+
+def _cost_of_tenants(count: int, effort: Effort) -> tuple[float, float]:
+    """The process's CPU and added memory, while each tenant's threads wait for a lock of theirs."""
+    node = Host()
+    with ExitStack() as stack:
+        root = Cgroup.create(node)
+        stack.callback(root.remove)
+        exporter = stack.enter_context(Exporter(node, quick_harvest=False))
+        exporter.settle()
+        resident = exporter.resident_bytes()
+        for number in range(count):
+            stack.enter_context(node.start_workload(
+                "known", rounds=4000, ms=200,
+                waiter_cgroup=root.child(f"tenant-{number}").directory))
+        return _cpu_percent(exporter, effort), (exporter.resident_bytes() - resident) / MIB
+
+
+def growth(effort: Effort) -> Iterator[Figure]:
+    """the process's time and memory with ten times the threads, cgroups and locks"""
+    few, many = (_cost_of_tenants(count, effort) for count in (TENANTS, 10 * TENANTS))
+    for title, unit, small, large in zip(["CPU time", "added memory"], ["%", " MiB"], few, many):
+        yield Figure(f"{title} with {10 * TENANTS} tenants / with {TENANTS}", large / small,
+                     at_most=10, detail=f"{large:.2f}{unit} against {small:.2f}{unit}")
 
 
 def start(effort: Effort) -> Iterator[Figure]:

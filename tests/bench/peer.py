@@ -1,4 +1,4 @@
-"""The peer: `perf lock contention`, built from Debian's source, since Debian's perf has no BPF."""
+"""The peers: offcputime, and a perf built from Debian's source, since Debian's own has no BPF."""
 
 import functools
 import os
@@ -46,34 +46,37 @@ def perf() -> Path:
     return cached(f"perf-{SOURCE}", make) / "perf"
 
 
+def offcputime() -> Path:
+    return cached("libbpf-tools", lambda folder: debian.unpack(
+        ["libbpf-tools"], folder, debian.NATIVE)) / "usr/sbin/offcputime"
+
+
 class Perf:
     """Traces the whole machine for the length of a `with` block."""
 
-    def __init__(self, options: str) -> None:
+    def __init__(self, options: str, *prefix: str) -> None:
         self.waits = 0
         self.wait_seconds = 0.0
-        self._process = LocalProcess([
-            need("unshare"), "--mount", str(perf()), "lock", "contention", options, "--quiet",
-            "--field-separator=;", "--field=contended,wait_total"])
-        self.pid = self._process.pid
+        self.process = LocalProcess([
+            need("unshare"), "--mount", *prefix, str(perf()), "lock", "contention", options,
+            "--quiet", "--field-separator=;", "--field=contended,wait_total"])
 
     def __enter__(self) -> "Perf":
         def waiting_for_a_signal() -> bool:
-            assert self._process.status is None, self._process.errors
-            return "pause" in Path(f"/proc/{self.pid}/wchan").read_text()
+            assert self.process.status is None, self.process.errors
+            return "pause" in Path(f"/proc/{self.process.pid}/wchan").read_text()
 
         try:
             wait_for(waiting_for_a_signal, "perf to start tracing")
         except BaseException:
-            self._process.kill()
+            self.process.kill()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._process:
-            self._process.signal(signal.SIGINT)
-            self._process.wait()
-        for waits, wait_ns in re.findall(r"^(\d+); *(\d+);", self._process.errors, re.MULTILINE):
+        with self.process:
+            self.process.signal(signal.SIGINT)
+            self.process.wait()
+        for waits, wait_ns in re.findall(r"^(\d+); *(\d+);", self.process.errors, re.MULTILINE):
             self.waits += int(waits)
             self.wait_seconds += int(wait_ns) / 1e9
-        assert self.waits, f"perf reported nothing: {self._process.errors}"

@@ -18,7 +18,8 @@ MEMORY_SLACK_BYTES = 16 << 20
 def test_servers_are_accounted_for_when_busy_and_quiet_when_idle(node, shared_exporter, cgroup):
     exporter = shared_exporter()
     with SlowDisk(node, cgroup, ms=2) as disk:
-        loads = [start_postgres(disk), start_redis(disk)]
+        loads = [f"exec {start_postgres(disk)} --client=4 --skip-some-updates --time=600",
+                 f"exec {start_redis(disk)} -t set -c 4 -l"]
         start_nginx(disk)
         servers = {name: disk.cgroup(name) for name in ("postgres", "redis", "nginx")}
 

@@ -17,7 +17,7 @@ from support.waiting import wait_for
 def start_refusing(node, start_exporter, tmp_path):
     """start_refusing(program, *flags) gives an exporter whose attempts to load it have failed."""
     def start(program, *flags, **options):
-        files = [build.workload().with_name("libklock_refuse.so"), build.exporter()]
+        files = [build.preload(), build.exporter()]
         library, binary = map(node.copy, files) if node.is_guest else files
         wrapper = tmp_path / "refusing"
         wrapper.write_text(

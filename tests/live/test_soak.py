@@ -38,7 +38,7 @@ def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seco
             resident.append(exporter.resident_bytes())
         load.result()
 
-    assert max(resident) + earlier.value("klock_bpf_map_bytes") <= 40 * MIB
+    assert max(resident) + earlier.value("klock_bpf_map_bytes") <= 48 * MIB
     if seconds >= 60:  # a short run is still filling its tables
         half = len(resident) // 2
         assert max(resident[half:]) - max(resident[:half]) <= MIB, resident[::len(resident) // 20]

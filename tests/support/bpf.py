@@ -5,9 +5,8 @@ import json
 import os
 import re
 import struct
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from . import debian
 from .tools import need, run
 
 SYS_BPF = {debian.AMD64: 321, debian.ARM64: 280}[debian.NATIVE]
-BPF_PROG_LOAD, BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 5, 17, 32
+BPF_PROG_LOAD, BPF_PROG_GET_FD_BY_ID, BPF_RAW_TRACEPOINT_OPEN, BPF_ENABLE_STATS = 5, 13, 17, 32
 BPF_PROG_TYPE_RAW_TRACEPOINT = 17
 
 
@@ -40,15 +39,28 @@ def statistics() -> Iterator[None]:
 
 
 @contextmanager
-def empty_program(name: str, tracepoint: str) -> Iterator[None]:
-    """Attaches a program that only returns."""
-    return_zero = struct.pack("<QQ", 0xb7, 0x95)
-    code, licence, target = map(ctypes.create_string_buffer,
-                                (return_zero, b"GPL", tracepoint.encode()))
-    load = struct.pack("IIQQ24x16s", BPF_PROG_TYPE_RAW_TRACEPOINT, 2, ctypes.addressof(code),
-                       ctypes.addressof(licence), name.encode())
-    with _opened(BPF_PROG_LOAD, load) as program, \
-            _opened(BPF_RAW_TRACEPOINT_OPEN, struct.pack("QI", ctypes.addressof(target), program)):
+def empty_program() -> Iterator[int]:
+    """The descriptor of a program that only returns."""
+    code, licence = map(ctypes.create_string_buffer, (struct.pack("<QQ", 0xb7, 0x95), b"GPL"))
+    with _opened(BPF_PROG_LOAD, struct.pack("IIQQ", BPF_PROG_TYPE_RAW_TRACEPOINT, 2,
+                                            *map(ctypes.addressof, (code, licence)))) as program:
+        yield program
+
+
+def program_by_id(id: int) -> AbstractContextManager[int]:
+    return _opened(BPF_PROG_GET_FD_BY_ID, struct.pack("I", id))
+
+
+def _field(program: int, name: str) -> int:
+    return int(Path(f"/proc/self/fdinfo/{program}").read_text().split(f"{name}:")[1].split()[0])
+
+
+@contextmanager
+def attached(program: int, tracepoint: str) -> Iterator[None]:
+    """A tp_btf program knows its tracepoint, and must not be told."""
+    name = ctypes.create_string_buffer(tracepoint.encode())
+    raw = _field(program, "prog_type") == BPF_PROG_TYPE_RAW_TRACEPOINT
+    with _opened(BPF_RAW_TRACEPOINT_OPEN, struct.pack("QI", raw * ctypes.addressof(name), program)):
         yield
 
 
@@ -72,14 +84,16 @@ class Usage:
     ns: int = 0
 
 
+def usage_of(program: int) -> Usage:
+    """What a program has used while `statistics` has been on."""
+    return Usage(_field(program, "run_cnt"), _field(program, "run_time_ns"))
+
+
 def usage(pid: int) -> dict[str, Usage]:
-    """By program name (the first 15 bytes), while `statistics` has been on."""
-    programs, totals = loaded("prog"), defaultdict[str, Usage](Usage)
-    for program in (programs[id] for id in held_by(pid, "prog") if id in programs):
-        total = totals[program.get("name", "")[:15]]
-        total.runs += program.get("run_cnt", 0)
-        total.ns += program.get("run_time_ns", 0)
-    return dict(totals)
+    """The same for each of a process's programs, by the first 15 bytes of its name."""
+    return {program["name"][:15]: Usage(program.get("run_cnt", 0), program.get("run_time_ns", 0))
+            for program in map(loaded("prog").get, held_by(pid, "prog"))
+            if program and "name" in program}
 
 
 def map_bytes(pid: int) -> int:

@@ -33,6 +33,11 @@ def workload(architecture: debian.Architecture = debian.NATIVE) -> Path:
                  "klock_workload", *_cross_options(architecture))
 
 
+def preload() -> Path:
+    """The library of tests/workloads/preload."""
+    return workload().with_name("libklock_preload.so")
+
+
 @functools.cache
 def exporter(architecture: debian.Architecture = debian.NATIVE) -> Path:
     """build/klock_exporter or $KLOCK_EXPORTER; for another architecture, a cross build."""

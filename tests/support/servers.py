@@ -57,7 +57,7 @@ class SlowDisk:
 
 
 def start_postgres(disk: SlowDisk) -> str:
-    """Starts it in the cgroup `postgres`, and returns a command that keeps it busy."""
+    """Starts it in the cgroup `postgres`, and returns pgbench's command for it."""
     port = free_port()
     need(f"{POSTGRES}/postgres")
     server = disk.start("postgres", f"""install -d -o postgres pg
@@ -71,16 +71,16 @@ def start_postgres(disk: SlowDisk) -> str:
         return disk.succeeds(f"{bench} --initialize --quiet; sync -f .")
 
     wait_for(filled, "Postgres", timeout=120, pause=0.3)
-    return f"exec {bench} --client=4 --skip-some-updates --no-vacuum --time=600"
+    return f"{bench} --no-vacuum"
 
 
 def start_redis(disk: SlowDisk) -> str:
-    """Starts it in the cgroup `redis`, and returns a command that keeps it busy."""
+    """Starts it in the cgroup `redis`, and returns redis-benchmark's command for it."""
     port = free_port()
     disk.start("redis", f"exec {need('redis-server')} --bind 127.0.0.1 --port {port} --save '' "
                         "--appendonly yes --appendfsync always")
     wait_for(lambda: disk.succeeds(f"redis-cli -h 127.0.0.1 -p {port} ping"), "Redis")
-    return f"exec redis-benchmark -h 127.0.0.1 -p {port} -t set -c 4 -l -q"
+    return f"redis-benchmark -h 127.0.0.1 -p {port} -q"
 
 
 def start_nginx(disk: SlowDisk) -> None:

@@ -1,4 +1,4 @@
-"""What Debian 12 is too old for, from Debian's unstable suite. Its Go programs run here as they are."""
+"""Newer servers from Debian's unstable suite. They are written in Go, and run here as they are."""
 
 import re
 from pathlib import Path

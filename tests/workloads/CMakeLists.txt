@@ -10,8 +10,8 @@ target_compile_options(klock_workload PRIVATE -Wall -Wextra)
 target_link_libraries(klock_workload PRIVATE pthread)
 
 # For LD_PRELOAD. It is built with the workloads, and lies beside them.
-add_library(klock_refuse MODULE preload/refuse.c)
-target_compile_definitions(klock_refuse PRIVATE _GNU_SOURCE)
-target_compile_options(klock_refuse PRIVATE -Wall -Wextra)
-target_link_libraries(klock_refuse PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(klock_workload klock_refuse)
+add_library(klock_preload MODULE preload/bpf_calls.c)
+target_compile_definitions(klock_preload PRIVATE _GNU_SOURCE)
+target_compile_options(klock_preload PRIVATE -Wall -Wextra)
+target_link_libraries(klock_preload PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(klock_workload klock_preload)

@@ -1,9 +1,11 @@
 /*
- * With this library in LD_PRELOAD, the kernel seems to refuse the BPF programs that KLOCK_REFUSE
- * names, with commas between them. Each refusal is noted on standard error.
+ * In LD_PRELOAD, this library changes what bpf() does, and notes each change on standard error.
  *
- * The name syscall-kfuncs stands for every SEC("syscall") program that calls a kfunc. Linux 6.2 to
- * 6.9 keep the task kfuncs from that type of program.
+ * KLOCK_REFUSE  The kernel seems to refuse the programs named, with commas between them. The name
+ *               syscall-kfuncs stands for every SEC("syscall") program that calls a kfunc. Linux
+ *               6.2 to 6.9 keep the task kfuncs from that type of program.
+ * KLOCK_DETACH  A program only seems to stay on its tracepoint, so that the benchmark can attach
+ *               and detach it.
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #define MAX_ARGUMENTS 6
 
@@ -42,6 +45,18 @@ static bool calls_kfunc(const union bpf_attr *load)
     return false;
 }
 
+/* Puts another descriptor in the place of a link to a tracepoint. */
+static void detach(int link)
+{
+    char tracepoint[64];
+    struct bpf_link_info info = {.raw_tracepoint = {(uintptr_t)tracepoint, sizeof(tracepoint)}};
+    union bpf_attr query = {.info = {link, sizeof(info), (uintptr_t)&info}};
+
+    if (syscall(SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &query, sizeof(query)) == 0 &&
+        info.type == BPF_LINK_TYPE_RAW_TRACEPOINT && dup2(STDIN_FILENO, link) == link)
+        fprintf(stderr, "klock_detach: %u %s\n", info.prog_id, tracepoint);
+}
+
 /* libc has no wrapper for bpf(), so libbpf comes through here. */
 long syscall(long number, ...)
 {
@@ -66,5 +81,11 @@ long syscall(long number, ...)
             return -1;
         }
     }
-    return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+
+    long result = real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+
+    if (number == SYS_bpf && result >= 0 && getenv("KLOCK_DETACH") &&
+        ((int)words[0] == BPF_RAW_TRACEPOINT_OPEN || (int)words[0] == BPF_LINK_CREATE))
+        detach((int)result);
+    return result;
 }
