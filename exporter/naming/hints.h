@@ -1,4 +1,4 @@
-/* What the kernel does not say about itself, as tables. docs/naming.md tells how to extend them.
+/* What the kernel does not say about itself, as tables. See docs/internals/lock-names.md.
  * Each ends with a zeroed entry. An entry that does not apply to the running kernel is ignored. */
 #pragma once
 

@@ -122,6 +122,25 @@ def test_alerts_can_be_labelled_linked_and_left_out():
         "https://example.org/runbooks#klockstucklock")
 
 
+@pytest.mark.parametrize("variant", ["default", "collectors", "tls", "customised"])
+def test_openshifts_constraints_allow_the_pod_just_what_it_asks_for(variant):
+    values = {**VARIANTS[variant], "openshift": {"enabled": True}}
+    [daemons], [account], [allowed] = (rendered(kind, values) for kind in [
+        "DaemonSet", "ServiceAccount", "SecurityContextConstraints"])
+    pod = daemons["spec"]["template"]["spec"]
+    wanted = pod["containers"][0]["securityContext"]
+    assert pod["serviceAccountName"] == account["metadata"]["name"]
+    assert allowed["users"] == [f"system:serviceaccount:default:{pod['serviceAccountName']}"]
+    assert allowed["allowedCapabilities"] == wanted["capabilities"]["add"]
+    assert allowed["runAsUser"]["uid"] == wanted["runAsUser"]
+    assert allowed["allowHostPID"] == pod.get("hostPID", False)
+    assert {kind for volume in pod["volumes"] for kind in volume} <= {"name", *allowed["volumes"]}
+    assert allowed["seccompProfiles"] == ["runtime/default"]
+    assert pod["securityContext"] == {"seccompProfile": {"type": "RuntimeDefault"},
+                                      "seLinuxOptions": {"type": "spc_t"}}
+    assert not allowed["allowPrivilegedContainer"] and not allowed["allowHostNetwork"]
+
+
 def test_a_network_policy_without_peers_admits_no_one():
     [policy] = rendered("NetworkPolicy", VARIANTS["bare"])
     assert "Ingress" in policy["spec"]["policyTypes"] and "ingress" not in policy["spec"]

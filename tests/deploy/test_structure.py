@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that a reader of the source relies on."""
+"""The rules of docs/internals/architecture.md that a reader of the source relies on."""
 
 import re
 from collections import Counter
@@ -22,7 +22,7 @@ def test_no_two_files_or_structs_share_a_name():
 
 def test_each_layer_uses_only_those_above_it():
     layers = re.findall(r"`([a-z/]+/)`", "".join(re.findall(
-        r"(?m)^\| (`[a-z/`, ]+`) \|", (ROOT / "docs/architecture.md").read_text())))
+        r"(?m)^\| (`[a-z/`, ]+`) \|", (ROOT / "docs/internals/architecture.md").read_text())))
 
     def rank(path):
         return max(i for i, layer in enumerate(layers) if path.startswith(layer))

@@ -1,1 +1,1 @@
-"""What the tests and the benchmark share. docs/testing.md gives an overview."""
+"""What the tests and the benchmark share. docs/internals/testing.md gives an overview."""

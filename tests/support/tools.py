@@ -12,7 +12,6 @@ from .paths import CACHE, cached
 
 # program: the conda-forge package that has it
 CONDA = {
-    "go": "go-nocgo",
     "etcd": "etcd",
     "helm": "kubernetes-helm",
     "kube-apiserver": "kubernetes-server",
