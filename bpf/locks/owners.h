@@ -130,11 +130,7 @@ static __always_inline __u64 mutex_owner_word(__u64 lock)
 
     if (!bpf_core_field_exists(mutex->owner))
         return 0;
-#if WITH_TASK_KFUNCS
-    return VIEW_AS(struct mutex, lock)->owner.counter;
-#else
     return read_word((__u64)&mutex->owner);
-#endif
 }
 
 /* The task that the lock itself names as its exclusive owner, or 0. A reader in an rwsem's field

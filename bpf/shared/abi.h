@@ -427,6 +427,7 @@ struct settings {
 struct control {
     struct {
         __u64 releases_since_ns; /* when contended_release was attached, or 0 */
+        __u64 registers_offset;  /* a task's saved registers lie so far into its stack */
         __u32 own_pid, releases_by_waking;
     } CACHE_LINE set;
 

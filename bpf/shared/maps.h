@@ -134,10 +134,16 @@ static __always_inline __u64 timing_start(struct cpu_state *cpu, enum timed_prog
     return bpf_ktime_get_ns();
 }
 
+/* The same chance, by the golden ratio, which spreads any run of numbers evenly. */
+static __always_inline bool is_timed(const struct task_struct *task)
+{
+    return (__u32)(task->pid + task->nvcsw + task->nivcsw) * 0x9e3779b1 < ~0U / TIMED_EVERY;
+}
+
 static __always_inline void timing_stop(struct cpu_state *cpu, enum timed_program program,
                                         __u64 start_ns)
 {
-    if (unlikely(start_ns)) {
+    if (unlikely(start_ns) && cpu) {
         /* Entering and leaving the program cannot be timed from inside it. This call stands in. */
         bpf_ktime_get_ns();
 
@@ -146,6 +152,23 @@ static __always_inline void timing_stop(struct cpu_state *cpu, enum timed_progra
         cpu->run_ns[program] += (run_ns < LONGEST_RUN_NS ? run_ns : LONGEST_RUN_NS) * TIMED_EVERY;
     }
 }
+
+/* For a program that runs at every context switch, and mostly has nothing to do. It is timed by
+ * the count of its task's switches, which saves it from touching a page of ours. */
+#define SCHEDULER_PROGRAM(name, place, timed, task_argument)                             \
+    static __always_inline void name##_body(__u64 *arguments, struct task_struct *task); \
+    SEC(place) int name(__u64 *arguments)                                                \
+    {                                                                                    \
+        struct task_struct *task = (struct task_struct *)arguments[task_argument];       \
+        __u64 start_ns = unlikely(is_timed(task)) ? bpf_ktime_get_ns() : 0;              \
+                                                                                         \
+        name##_body(arguments, task);                                                    \
+        if (unlikely(start_ns))                                                          \
+            timing_stop(this_cpu(), timed, start_ns);                                    \
+        return 0;                                                                        \
+    }                                                                                    \
+    static __always_inline void name##_body(__u64 *arguments __attribute__((unused)),    \
+                                            struct task_struct *task)
 
 /* Defines a program whose cost is counted. Its body has `cpu`, and the tracepoint's `arguments`,
  * which are widened to 64 bits. */

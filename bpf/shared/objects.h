@@ -8,14 +8,6 @@
 #include "bpf/shared/ring.h"
 #include "bpf/shared/syscalls.h"
 
-/* A pointer member, as a number. The verifier takes what PEEK gives for a pointer, which may be
- * neither tagged nor returned from a global function. */
-#define ADDRESS_IN(type, address, member)   \
-    ({                                      \
-        type *in_ = (type *)(address);      \
-        (__u64) BPF_CORE_READ(in_, member); \
-    })
-
 #define MOST_NAMES 24
 #define FREEZE_LEVELS 3
 /* ext4, XFS and btrfs keep further locks of a file this close in front of its inode. */

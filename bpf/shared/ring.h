@@ -68,7 +68,7 @@ static __always_inline bool is_on_cpu(__u64 task)
 
 static __always_inline __u32 tid_of(__u64 task)
 {
-    return BPF_CORE_READ((struct task_struct *)task, pid);
+    return PEEK(struct task_struct, task, pid);
 }
 
 static __always_inline __u32 switches_of(struct task_struct *task)
@@ -78,9 +78,9 @@ static __always_inline __u32 switches_of(struct task_struct *task)
 
 static __always_inline enum run_state run_state_of(__u64 task)
 {
-    return is_on_cpu(task)                                      ? RUN_RUNNING
-           : BPF_CORE_READ((struct task_struct *)task, __state) ? RUN_ASLEEP
-                                                                : RUN_RUNNABLE;
+    return is_on_cpu(task)                           ? RUN_RUNNING
+           : PEEK(struct task_struct, task, __state) ? RUN_ASLEEP
+                                                     : RUN_RUNNABLE;
 }
 
 /* Reads a task that is not pinned, so a task that has just gone gives zeros or stale values. */
@@ -90,12 +90,12 @@ __noinline int describe_task(struct task_info *info, __u64 address)
 
     if (!info)
         return 0;
-    info->pid = BPF_CORE_READ(task, tgid);
-    info->tid = BPF_CORE_READ(task, pid);
+    info->pid = PEEK(struct task_struct, address, tgid);
+    info->tid = tid_of(address);
     BPF_CORE_READ_INTO(&info->comm, task, comm);
     info->cgroup = settings.cgroups ? enter_cgroup_of(address) : CGROUP_UNKNOWN;
     info->state = run_state_of(address);
-    info->kernel_thread = !!(BPF_CORE_READ(task, flags) & TASK_IS_KERNEL_THREAD);
+    info->kernel_thread = !!(PEEK(struct task_struct, address, flags) & TASK_IS_KERNEL_THREAD);
     return 0;
 }
 

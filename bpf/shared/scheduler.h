@@ -6,13 +6,17 @@
 #include "bpf/sleeps/blocked.h"
 
 /* Runs in the waker's context. For a sleeping lock, that is the task which has just released it. */
-PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING)
+SCHEDULER_PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING, 0)
 {
-    struct task_struct *task = (struct task_struct *)arguments[0];
     int index = find_slot(task->pid);
     struct slot *slot = index >= 0 ? at(&slots, index) : NULL;
 
     if (likely(!slot || !slot->lock))
+        return;
+
+    struct cpu_state *cpu = this_cpu();
+
+    if (!cpu)
         return;
     if (slot->type != KIND_BLOCKED) {
         struct instance *instance = instance_of(slot);

@@ -37,18 +37,17 @@ static __always_inline struct syscall syscall_of(__u64 registers)
                             PEEK(struct pt_regs___arm64, registers, orig_x0)};
 }
 
-__u64 registers_offset; /* they lie equally far into every task's stack */
-
 /* Most verifiers allow no sums with a typed pointer, so its value is read back as a number. */
 static __always_inline __u64 registers_of(__u64 task)
 {
-    if (unlikely(!registers_offset)) {
-        struct task_struct *current = bpf_get_current_task_btf();
-        volatile __u64 registers = bpf_task_pt_regs(current);
+    if (unlikely(!control.set.registers_offset)) {
+        volatile __u64 registers = bpf_task_pt_regs(bpf_get_current_task_btf());
 
-        registers_offset = read_word((__u64)&registers) - (__u64)BPF_CORE_READ(current, stack);
+        control.set.registers_offset =
+            probe_word((__u64)&registers) -
+            ADDRESS_IN(struct task_struct, bpf_get_current_task(), stack);
     }
-    return (__u64)PEEK(struct task_struct, task, stack) + registers_offset;
+    return ADDRESS_IN(struct task_struct, task, stack) + control.set.registers_offset;
 }
 
 static __always_inline enum syscall_class class_of(struct syscall call)
@@ -62,10 +61,9 @@ static __always_inline enum syscall_class class_of(struct syscall call)
 /* The address of a task's open struct file, or 0. */
 static __always_inline __u64 file_of(__u64 task, __u32 descriptor)
 {
-    __u64 files = (__u64)PEEK(struct task_struct, task, files);
-    __u64 table = (__u64)PEEK(struct files_struct, files, fdt);
+    __u64 table = ADDRESS_IN(struct files_struct, ADDRESS_IN(struct task_struct, task, files), fdt);
 
     return descriptor < PEEK(struct fdtable, table, max_fds)
-               ? read_word((__u64)PEEK(struct fdtable, table, fd) + descriptor * sizeof(void *))
+               ? read_word(ADDRESS_IN(struct fdtable, table, fd) + descriptor * sizeof(void *))
                : 0;
 }

@@ -31,10 +31,11 @@ __noinline int read_clocks(struct task_clocks *clocks, __u64 address)
 
     if (!clocks || !settings.owners || !bpf_core_field_exists(task->sched_info.run_delay))
         return 0;
-    *clocks = (struct task_clocks){.ran_us = BPF_CORE_READ(task, se.sum_exec_runtime) / 1000,
-                                   .queued_us = BPF_CORE_READ(task, sched_info.run_delay) / 1000,
-                                   .sleeps = BPF_CORE_READ(task, nvcsw),
-                                   .valid = true};
+    *clocks = (struct task_clocks){
+        .ran_us = PEEK(struct task_struct, address, se.sum_exec_runtime) / 1000,
+        .queued_us = PEEK(struct task_struct, address, sched_info.run_delay) / 1000,
+        .sleeps = PEEK(struct task_struct, address, nvcsw),
+        .valid = true};
     /* From Linux 6.18 a limit stops a task only on its way back to user space. */
     if (bpf_core_field_exists(((struct cfs_rq *)0)->throttle_count) &&
         !bpf_core_field_exists(task->throttle_node)) {

@@ -55,6 +55,10 @@ typedef struct {
     int counter;
 } atomic_t;
 
+struct rb_node {
+    unsigned long __rb_parent_color; /* NOLINT: the kernel's name */
+};
+
 struct refcount_struct {
     atomic_t refs;
 };
@@ -341,13 +345,26 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
 extern struct kmem_cache *bpf_get_kmem_cache(__u64 address) __ksym;
 #endif
 
-static __always_inline __u64 read_word(__u64 address)
+static __always_inline __u64 probe_word(__u64 address)
 {
     __u64 word; /* zeroed by a read that fails */
 
     bpf_probe_read_kernel(&word, sizeof(word), (const void *)address);
     return word;
 }
+
+static __always_inline __u64 read_word(__u64 address)
+{
+#if WITH_TASK_KFUNCS
+    return VIEW_AS(struct rb_node, address)->__rb_parent_color; /* a number, in its first word */
+#else
+    return probe_word(address);
+#endif
+}
+
+/* A pointer member as a plain number. Verifiers refuse most sums with a typed pointer. */
+#define ADDRESS_IN(type, address, member) \
+    read_word((address) + bpf_core_field_offset(((type *)0)->member))
 
 static __always_inline __u32 read_int(__u64 address)
 {

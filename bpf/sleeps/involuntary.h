@@ -19,18 +19,18 @@ static __always_inline bool is_stored(__u64 inode)
     if (is_special(inode))
         return false;
 
-    __u64 super = (__u64)PEEK(struct inode, inode, i_sb);
+    __u64 super = ADDRESS_IN(struct inode, inode, i_sb);
     __u64 magic = PEEK(struct super_block, super, s_magic);
-    __u64 backing = (__u64)PEEK(struct super_block, super, s_bdi);
 
     return magic == TMPFS_MAGIC || magic == OVERLAY_MAGIC ||
-           PEEK(struct backing_dev_info, backing, dev);
+           ADDRESS_IN(struct backing_dev_info, ADDRESS_IN(struct super_block, super, s_bdi), dev);
 }
 
-static __always_inline bool opens_special_file(__u64 address)
+static __always_inline bool opens_special_file(__u64 task)
 {
-    struct task_struct *task = (struct task_struct *)address;
-    __u64 inode = (__u64)BPF_CORE_READ(task, nameidata, path.dentry, d_inode);
+    __u64 lookup = ADDRESS_IN(struct task_struct, task, nameidata);
+    __u64 inode =
+        ADDRESS_IN(struct dentry, ADDRESS_IN(struct nameidata, lookup, path.dentry), d_inode);
 
     return inode && is_special(inode);
 }
@@ -38,27 +38,26 @@ static __always_inline bool opens_special_file(__u64 address)
 /* FUSE, file locks and userfaultfd sleep interruptibly, just as an idle server does. */
 static __always_inline bool is_interruptible_wait(__u64 address)
 {
-    struct task_struct *task = (struct task_struct *)address;
     struct syscall call = syscall_of(registers_of(address));
     enum syscall_class class = class_of(call);
 
     if (call.number >= 0 &&
         (class == SYSCALL_IDLES || (class == SYSCALL_ON_PATH && opens_special_file(address)) ||
          (class == SYSCALL_ON_DESCRIPTOR &&
-          !is_stored((__u64)PEEK(struct file, file_of(address, call.first_argument), f_inode)))))
+          !is_stored(ADDRESS_IN(struct file, file_of(address, call.first_argument), f_inode)))))
         return false;
-    return !BPF_CORE_READ_BITFIELD_PROBED(task, frozen);
+    return !BPF_CORE_READ_BITFIELD_PROBED((struct task_struct *)address, frozen);
 }
 
 /* The parent sleeps until its youngest child has called exec. */
-static __always_inline bool is_vfork_parent(__u64 address)
+static __always_inline bool is_vfork_parent(__u64 task)
 {
-    struct task_struct *task = (struct task_struct *)address;
-    __u64 youngest = (__u64)BPF_CORE_READ(task, children.prev);
-    struct task_struct *child =
-        (struct task_struct *)(youngest - bpf_core_field_offset(task->sibling));
+    struct task_struct *layout = NULL;
+    __u64 youngest = ADDRESS_IN(struct task_struct, task, children.prev);
 
-    return youngest != (__u64)&task->children && BPF_CORE_READ(child, vfork_done);
+    return youngest != task + bpf_core_field_offset(layout->children) &&
+           ADDRESS_IN(struct task_struct, youngest - bpf_core_field_offset(layout->sibling),
+                      vfork_done);
 }
 
 static __always_inline bool is_involuntary(__u64 task, __u32 state)

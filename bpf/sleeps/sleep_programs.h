@@ -4,12 +4,10 @@
 #include "bpf/sleeps/blocked.h"
 
 /* Its arguments are whether the first task was preempted, that task, and the next. */
-PROGRAM(klock_switch, "tp_btf/sched_switch", TIMED_SWITCH)
+SCHEDULER_PROGRAM(klock_switch, "tp_btf/sched_switch", TIMED_SWITCH, 1)
 {
-    struct task_struct *previous = (struct task_struct *)arguments[1];
-
-    if (!(__u8)arguments[0] && previous->__state)
-        task_sleeps(previous);
+    if (!(__u8)arguments[0] && task->__state)
+        task_sleeps(task);
     task_resumes((struct task_struct *)arguments[2]);
 }
 

@@ -39,10 +39,12 @@ def statistics() -> Iterator[None]:
 
 
 @contextmanager
-def empty_program() -> Iterator[int]:
-    """The descriptor of a program that only returns."""
-    code, licence = map(ctypes.create_string_buffer, (struct.pack("<QQ", 0xb7, 0x95), b"GPL"))
-    with _opened(BPF_PROG_LOAD, struct.pack("IIQQ", BPF_PROG_TYPE_RAW_TRACEPOINT, 2,
+def empty_program(reads_clock: bool = False) -> Iterator[int]:
+    """The descriptor of a program that only returns, or first calls bpf_ktime_get_ns."""
+    instructions = [5 << 32 | 0x85] * reads_clock + [0xb7, 0x95]
+    code, licence = map(ctypes.create_string_buffer,
+                        (struct.pack(f"<{len(instructions)}Q", *instructions), b"GPL"))
+    with _opened(BPF_PROG_LOAD, struct.pack("IIQQ", BPF_PROG_TYPE_RAW_TRACEPOINT, len(instructions),
                                             *map(ctypes.addressof, (code, licence)))) as program:
         yield program
 

@@ -135,8 +135,8 @@ static void note_hold(struct holders *holders, struct source_context *context,
                     news.time_ns - news.start_ns < SAME_RELEASE_NS;
     context->status.dropped[DROPPED_BACKLOG_FULL] += !timeline_note(&context->timeline, &news);
     if (news.weight > 1 && news.evidence == EVIDENCE_RELEASE)
-        holders_add_release(holders, news.address, news.time_ns, &news.owner,
-                            (news.weight - 1) * (news.time_ns - news.start_ns + WAKE_UP_NS));
+        holders_add_release(holders, news.address, (struct period){news.start_ns, news.time_ns},
+                            &news.owner, news.weight);
     party_release(&news.owner);
 }
 
