@@ -30,9 +30,9 @@ MEASUREMENTS: dict[str, Callable[[Effort], Iterator[Figure]]] = {
 }
 
 EFFORTS = {
-    "quick": Effort(rounds=2, turns=16, seconds=1, scrapes=1),
-    "usual": Effort(rounds=3, turns=80, seconds=2, scrapes=2),
-    "thorough": Effort(rounds=12, turns=320, seconds=3, scrapes=8),
+    "quick": Effort(rounds=2, turns=40, seconds=1, scrapes=1),
+    "usual": Effort(rounds=3, turns=200, seconds=2, scrapes=2),
+    "thorough": Effort(rounds=12, turns=800, seconds=3, scrapes=8),
 }
 
 

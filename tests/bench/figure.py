@@ -14,7 +14,7 @@ class Effort:
     """How long to measure."""
 
     rounds: int  # how often the contenders take turns
-    turns: int  # the same, where a turn takes a tenth of a second
+    turns: int  # the same, where a turn takes some 20 ms
     seconds: int  # the length of a long turn
     scrapes: int  # 15 s periods over which CPU use is averaged
 
@@ -56,15 +56,23 @@ def alternate(contenders: Mapping[str, Callable[[], T]], rounds: int) -> dict[st
     return results
 
 
+def _trimmed_mean(values: list[float]) -> tuple[float, float]:
+    """The mean without the outer fifths, and two standard errors of it.
+
+    A turn in which the hypervisor took a CPU away is an outlier, to either side.
+    """
+    cut, values = len(values) // 5, sorted(values)
+    kept = values[cut:len(values) - cut]
+    winsorized = [kept[0]] * cut + kept + [kept[-1]] * cut
+    return (statistics.mean(kept),
+            2 * statistics.stdev(winsorized) * math.sqrt(len(values)) / len(kept))
+
+
 def paired_ratio(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
-    """The geometric mean of the rounds' ratios, and two standard errors of it."""
-    logs = [math.log(a / b) for a, b in zip(ours, theirs, strict=True)]
-    ratio = math.exp(statistics.mean(logs))
-    return ratio, ratio * 2 * statistics.stdev(logs) / math.sqrt(len(logs))
+    """The trimmed geometric mean of the rounds' ratios, and two standard errors of it."""
+    log, noise = _trimmed_mean([math.log(a / b) for a, b in zip(ours, theirs, strict=True)])
+    return math.exp(log), math.exp(log) * noise
 
 
 def paired_difference(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
-    """The mean of the rounds' differences, and two standard errors of it."""
-    differences = [a - b for a, b in zip(ours, theirs, strict=True)]
-    return (statistics.mean(differences),
-            2 * statistics.stdev(differences) / math.sqrt(len(differences)))
+    return _trimmed_mean([a - b for a, b in zip(ours, theirs, strict=True)])

@@ -1,4 +1,4 @@
-"""Workloads that run for about a tenth of a second. Each returns its speed."""
+"""Workloads that run for some 20 ms. Each returns its speed."""
 
 import re
 
@@ -7,11 +7,11 @@ from support.node import Host
 from support.servers import SlowDisk
 from support.tools import need
 
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.02
 
 
-def storm(kind: str, threads: int = 2) -> float:
-    result = Host().workload("storm", kind=kind, threads=threads, seconds=TURN_SECONDS)
+def storm(kind: str, threads: int = 2, seconds: float = TURN_SECONDS) -> float:
+    result = Host().workload("storm", kind=kind, threads=threads, seconds=seconds)
     return float(result["calls"] / result["seconds"])
 
 
@@ -19,22 +19,22 @@ def _last_number(pattern: str, text: str) -> float:
     return float(re.findall(rf"([\d.]+) {pattern}", text)[-1])
 
 
-def pipe(cpus: str = "0") -> float:
+def pipe(cpus: str = "0", loops: int = 4000) -> float:
     """Two tasks wake each other, and do nothing else."""
     return _last_number("ops/sec", Host().run(need("taskset"), "--cpu-list", cpus, need("perf"),
-                                              "bench", "sched", "pipe", "--loop=40000"))
+                                              "bench", "sched", "pipe", f"--loop={loops}"))
 
 
 def messaging() -> float:
-    return 1 / mixed.messaging(Host(), loops=100, groups=2)
+    return 1 / mixed.messaging(Host(), loops=25, groups=1)
 
 
 def pgbench(disk: SlowDisk, command: str) -> float:
     """Reads from memory, which has the most context switches for its work."""
-    output = disk.start("clients", f"{command} --select-only --client=2 -t 2000").finish()
+    output = disk.start("clients", f"{command} --select-only --client=2 -t 300").finish()
     return _last_number(r"\(without initial", output)
 
 
 def redis(disk: SlowDisk, command: str) -> float:
-    output = disk.start("clients", f"{command} -t get -c 4 -n 15000").finish()
+    output = disk.start("clients", f"{command} -t get -c 4 -n 3000").finish()
     return _last_number("requests per second", output)

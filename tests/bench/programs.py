@@ -45,20 +45,21 @@ def lock_waits(effort: Effort) -> Iterator[Figure]:
     """BPF time for a lock wait in two-thread storms, beside perf"""
     with Tracers() as start:
         ours = start.exporter()
-        tracers = {"ours": ours, "perf": start.perf(), "empty": start.empty(ours)}
+        tracers = {"ours": ours, "perf": start.perf(), "clock": start.empty(ours, timing=True)}
         for lock, kind in STORMS.items():
-            turns = take_turns(tracers, partial(_usages, partial(loads.storm, kind)), effort.turns)
+            turns = take_turns(tracers, partial(_usages, partial(loads.storm, kind, seconds=0.2)),
+                               effort.turns // 10, partial(loads.storm, kind))
             whole = {name: [_total_ns(used) / used["contention_end"].runs for used, _ in results]
                      for name, results in turns.items()}
             end = {name: [_per_run(used, "contention_end") for used, _ in results]
                    for name, results in turns.items()}
             yield _ratio(f"{lock}: BPF time per wait / perf", whole["ours"], whole["perf"], 0.12)
-            yield _ratio(f"{lock}: empty programs / perf", whole["empty"], whole["perf"], None)
+            yield _ratio(f"{lock}: the clock alone / perf", whole["clock"], whole["perf"], None)
             yield _ratio(f"{lock}: time in contention_end / perf", end["ours"], end["perf"], 0.6)
 
 
 def _blocked_waits() -> float:
-    truth = play(Host(), "blocked-storm", seconds=loads.TURN_SECONDS)
+    truth = play(Host(), "blocked-storm", seconds=0.2)
     return float(sum(runner["sleeps"] for runner in truth.values()))
 
 
@@ -68,8 +69,9 @@ def sleeps(effort: Effort) -> Iterator[Figure]:
         ours = start.exporter()
         tracers = {"ours": ours, "empty": start.empty(ours)}
         for place, cpus, limits in [("one CPU", "0", (30, 60)), ("two", "0,1", (None, None))]:
-            turns = take_turns(tracers, partial(_usages, partial(loads.pipe, cpus)),
-                               effort.turns // 4)
+            # So many loops that the real waits of a process's start and exit hardly count.
+            turns = take_turns(tracers, partial(_usages, partial(loads.pipe, cpus, 60_000)),
+                               effort.turns // 10)
             for title, tracepoints, limit in zip(
                     ["an idle wake-up", "an idle sleep and wake-up"],
                     [["sched_waking"], ["sched_waking", "sched_switch"]], limits):
@@ -80,7 +82,7 @@ def sleeps(effort: Effort) -> Iterator[Figure]:
                              noise=noise, detail=f"±{noise:.0f}; empty: {median(costs[1]):.0f} ns")
 
         turns = take_turns({"ours": ours, "peer": start.offcputime(ONLY_INTERRUPTIBLE)},
-                           partial(_usages, _blocked_waits), effort.turns)
+                           partial(_usages, _blocked_waits), effort.turns // 10, _blocked_waits)
     yield _ratio("BPF time per blocked wait / offcputime",
                  *([_total_ns(used) / waits for used, waits in turns[name]] for name in turns),
                  limit=0.25)

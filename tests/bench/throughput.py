@@ -16,7 +16,7 @@ from .tracers import Tracer, Tracers, take_turns
 def _compare(title: str, load: Callable[[], float], tracers: Mapping[str, Tracer], effort: Effort,
              limits: Mapping[str, float]) -> Iterator[Figure]:
     """The exporter's speed as a share of each other contender's."""
-    speeds = take_turns({"untraced": {}, **tracers}, lambda _: load(), effort.turns)
+    speeds = take_turns({"untraced": {}, **tracers}, lambda _: load(), effort.turns, load)
     ours = speeds.pop("ours")
     for name, theirs in speeds.items():
         ratio, noise = paired_ratio(ours, theirs)
@@ -28,7 +28,8 @@ def storms(effort: Effort) -> Iterator[Figure]:
     """the speed of two threads that fight over one lock, beside empty programs and perf"""
     with Tracers() as start:
         ours = start.exporter()
-        tracers = {"ours": ours, "empty programs": start.empty(ours), "perf": start.perf()}
+        tracers = {"ours": ours, "empty programs": start.empty(ours),
+                   "the clock alone": start.empty(ours, timing=True), "perf": start.perf()}
         for kind in STORMS:
             yield from _compare(f"the {kind} storm", partial(loads.storm, kind), tracers, effort,
                                 {"empty programs": 0.95, "perf": 1})

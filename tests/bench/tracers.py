@@ -4,6 +4,7 @@ A machine's speed drifts by more than a tracer costs, so contenders have to take
 tool is started once, with its programs detached by tests/workloads/preload. Its process runs on.
 """
 
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -21,6 +22,7 @@ from support.waiting import wait_for
 from . import peer
 from .figure import alternate
 
+MOST_TRIES = 4
 T = TypeVar("T")
 Tracer = dict[str, int]  # a program's descriptor, by its tracepoint
 DETACHED = re.compile(r"^klock_detach: (\d+) (\w+)$", re.MULTILINE)
@@ -32,6 +34,14 @@ def _detaching() -> list[str]:
 
 class Tracers(ExitStack):
     """What it starts lasts until the end of its `with` block."""
+
+    def __enter__(self) -> "Tracers":
+        """A virtual CPU that has idled takes milliseconds to come back, so none is left idle."""
+        for cpu in os.sched_getaffinity(0):
+            self.enter_context(LocalProcess([
+                "taskset", "--cpu-list", str(cpu), "chrt", "--idle", "0",
+                "sh", "-c", "while :; do :; done"]))
+        return self
 
     def _programs_of(self, process: Process) -> Tracer:
         found = wait_for(lambda: DETACHED.findall(process.errors), f"{process.command} to attach")
@@ -52,8 +62,11 @@ class Tracers(ExitStack):
         return self._programs_of(self.enter_context(
             LocalProcess([*_detaching(), str(peer.offcputime()), *flags])))
 
-    def empty(self, like: Tracer) -> Tracer:
-        return {tracepoint: self.enter_context(bpf.empty_program()) for tracepoint in like}
+    def empty(self, like: Tracer, timing: bool = False) -> Tracer:
+        """With `timing`, it reads the clock at both ends of a lock wait, as any tracer must."""
+        return {tracepoint: self.enter_context(
+            bpf.empty_program(timing and tracepoint.startswith("contention_")))
+            for tracepoint in like}
 
 
 @contextmanager
@@ -65,11 +78,24 @@ def tracing(tracer: Tracer) -> Iterator[None]:
         yield
 
 
+def _stolen_ticks() -> int:
+    return int(Path("/proc/stat").read_text().split()[8])
+
+
 def take_turns(tracers: Mapping[str, Tracer], measure: Callable[[Tracer], T],
-               turns: int) -> dict[str, list[T]]:
+               turns: int, warm_up: Callable[[], object] = lambda: None) -> dict[str, list[T]]:
+    """A turn is taken again if the hypervisor took 10 ms from the machine meanwhile.
+
+    Between turns the exporter's budgets for stacks fill up. `warm_up` is to spend that burst.
+    """
     def turn(tracer: Tracer) -> T:
         with tracing(tracer):
-            return measure(tracer)
+            warm_up()
+            for _ in range(MOST_TRIES):
+                stolen, result = _stolen_ticks(), measure(tracer)
+                if _stolen_ticks() == stolen:
+                    break
+        return result
 
     contenders = {name: partial(turn, tracer) for name, tracer in tracers.items()}
     alternate(contenders, 1)  # warms up
