@@ -8,7 +8,6 @@ from pytest import approx
 
 from support.exporter import run_confined
 from support.known import OWNER, lock_type, owner_threads, top_lock
-from support.paths import CACHE
 from support.scrape import bucketed
 from support.tools import need, run
 
@@ -181,8 +180,7 @@ def test_go_reads_both_profiles_and_puts_the_right_function_first(node, exporter
     def top(profile, *options):
         listing = run(go, "tool", "pprof", "-top", "-symbolize=none", "-sample_index=delay",
                       *options, f"{exporter.url}/debug/pprof/{profile}",
-                      env={**os.environ, "GOCACHE": str(CACHE / "go"), "CGO_ENABLED": "0",
-                           "PPROF_TMPDIR": str(tmp_path), "GOPROXY": "off"})
+                      env=os.environ | {"PPROF_TMPDIR": str(tmp_path)})
         return listing.split("cum%\n")[1].splitlines()[0].split(maxsplit=5)[5]
 
     [owner_function, *_] = change.by("owner_function", "klock_owner_wait_seconds_sum", **lock)
