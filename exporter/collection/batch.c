@@ -100,7 +100,10 @@ struct wait wait_summary(const struct wait *wait, unsigned most)
             shares[at].ns += share->ns;
     }
     qsort(shares, count, sizeof(*shares), longer_first);
-    part.chain = part.typical ? NULL : part.chain;
+    if (part.typical) {
+        part.chain = NULL;
+        part.cause = wait->slept ? CAUSE_UNKNOWN : part.cause;
+    }
     summary.parts = &part;
     summary.part_count = 1;
     summary.address = 0;

@@ -82,6 +82,7 @@ struct share {
     uint32_t weight;          /* how many holds like it this one stands for */
     bool typical; /* the owner was drawn from the lock's usual holders, so it is only for sums */
     uint64_t released_ns; /* when the hold ended, or 0 */
+    struct period like;   /* with `typical`: the sampled hold that stands for this one */
 };
 
 /* What the end of a chain was doing. The first values are those of enum reason. */

@@ -19,7 +19,8 @@ static enum following following_of(const struct wait *wait, const struct party *
         [REASON_USERFAULT] = FOLLOWS_PROGRAM, [REASON_FILE_LOCK] = FOLLOWS_PROGRAM};
     enum reason reason = resource_reason(&wait->resource);
 
-    if (!owner->tid || owner->tid == wait->waiter.tid || wait->wait_ns < SLOW_WAIT_NS)
+    if (!owner->tid || owner->tid == wait->waiter.tid ||
+        (wait->wait_ns < SLOW_WAIT_NS && source_of(&wait->resource) == SOURCE_BLOCKED))
         return ENDS_HERE;
     if (reason == REASON_LOCK && owner->stack && owner->stack->thaws && !owner->kernel_thread)
         return FOLLOWS_PROGRAM;
@@ -75,19 +76,26 @@ static enum run_state state_during(const struct doings *doings, uint64_t held_ns
     return runnable_ns > asleep_ns ? RUN_RUNNABLE : RUN_ASLEEP;
 }
 
-/* `rest` comes as the whole share with the time in which its owner held it, and is left as what
- * that owner's doings do not explain. Those are scaled from `period_ns` to the share. */
-static void follow_owner(struct explanation *explanation, struct share *share, uint64_t period_ns,
-                         bool program, struct part *rest)
+/* A part of a typical share is known only to lie somewhere in the wait. */
+static struct part placed(struct part part, const struct part *rest)
 {
-    const struct doings *doings = &explanation->doings;
+    if (!rest->typical)
+        return part;
+    return (struct part){part.chain, part.ns, rest->from_ns, rest->to_ns, part.cause, true};
+}
+
+/* Takes from `rest` what the owner's doings in `hold` explain. They are scaled from `period_ns` to
+ * the share. */
+static void follow_owner(struct explanation *explanation, struct share *share, struct period hold,
+                         uint64_t period_ns, bool program, struct part *rest)
+{
+    struct doings *doings = &explanation->doings;
     uint64_t least_ns = explanation->wait->wait_ns / SMALLEST_PIECE;
 
-    activity_find(explanation->activity, share->owner.tid, rest->from_ns, rest->to_ns,
-                  &explanation->doings);
-    share->owner.state = state_during(doings, rest->to_ns - rest->from_ns, share->owner.state);
+    activity_find(explanation->activity, share->owner.tid, hold.from_ns, hold.to_ns, doings);
+    share->owner.state = state_during(doings, hold.to_ns - hold.from_ns, share->owner.state);
     vec_for_each(found, &doings->waits) {
-        struct part part = *found;
+        struct part part = placed(*found, rest);
 
         /* Times that were spread over a period can make a task seem to wait for itself. */
         if (chain_has(part.chain, explanation->wait->waiter.tid))
@@ -117,51 +125,66 @@ static void follow_owner(struct explanation *explanation, struct share *share, u
     }
 }
 
+/* Its owner was seen running at its end, too soon after its start to have slept and woken up. */
+static bool is_brief(const struct share *share, struct period hold)
+{
+    return hold.to_ns - hold.from_ns < WAKE_UP_NS &&
+           (hold.to_ns == share->like.to_ns || hold.to_ns == share->released_ns);
+}
+
 static void explain_share(struct explanation *explanation, struct share *share)
 {
     const struct wait *wait = explanation->wait;
     struct part rest = {.ns = share->ns,
                         .from_ns = wait->end_ns - wait->wait_ns,
                         .to_ns = wait->end_ns,
-                        .cause = cause_of_resource(&wait->resource)};
+                        .cause = cause_of_resource(&wait->resource),
+                        .typical = share->typical};
     bool lock = source_of(&wait->resource) == SOURCE_LOCKS;
 
     /* A task spins only while the owner runs. */
     if (lock && !wait->slept) {
         rest.cause = CAUSE_RUNNING;
-        rest.typical = share->typical;
         add_task(explanation, &share->owner, rest);
         return;
     }
 
     enum following following = following_of(wait, &share->owner);
+    struct period hold = {rest.from_ns, rest.to_ns};
+    bool timed = lock && share->hold_ns && !share->typical;
 
-    if (lock) {
-        rest.from_ns = MAX(rest.from_ns, share->hold_ns);
-        rest.to_ns = MIN(rest.to_ns, share->end_ns);
-    }
-    if (following == ENDS_HERE || share->typical || rest.to_ns <= rest.from_ns) {
-        add_part(explanation, &(struct part){NULL, share->ns, wait->end_ns - wait->wait_ns,
-                                             wait->end_ns, rest.cause, false});
+    if (lock)
+        hold = timed ? (struct period){MAX(hold.from_ns, share->hold_ns),
+                                       MIN(hold.to_ns, share->end_ns)}
+                     : share->like;
+    if (following == ENDS_HERE || !hold.to_ns || hold.to_ns < hold.from_ns + timed) {
+        add_part(explanation, &rest);
         return;
     }
 
-    uint64_t period_ns = rest.to_ns - rest.from_ns;
+    uint64_t period_ns = hold.to_ns - hold.from_ns;
 
     /* From the release on, the lock waits for the woken task to get a CPU. */
-    if (lock && share->released_ns && share->released_ns < rest.to_ns) {
-        struct part late = {.from_ns = MAX(share->released_ns, rest.from_ns),
-                            .to_ns = rest.to_ns,
+    if (timed && share->released_ns && share->released_ns < hold.to_ns) {
+        struct part late = {.from_ns = MAX(share->released_ns, hold.from_ns),
+                            .to_ns = hold.to_ns,
                             .cause = CAUSE_CPU_WAIT};
 
         late.ns = prorate(share->ns, late.to_ns - late.from_ns, period_ns);
         add_part(explanation, &late);
         rest.ns -= late.ns;
-        rest.to_ns = late.from_ns;
+        hold.to_ns = late.from_ns;
     }
-    follow_owner(explanation, share, period_ns, following == FOLLOWS_PROGRAM, &rest);
+    if (timed) {
+        rest.from_ns = hold.from_ns;
+        rest.to_ns = hold.to_ns;
+    }
+    if (following == FOLLOWS_TASK && is_brief(share, hold))
+        rest.cause = CAUSE_RUNNING;
+    else
+        follow_owner(explanation, share, hold, period_ns, following == FOLLOWS_PROGRAM, &rest);
     /* A reason says what was waited for, and not that the waker had a part in it. */
-    if (rest.cause == CAUSE_USER_SPACE ||
+    if (rest.cause >= CAUSE_RUNNING ||
         (rest.cause == CAUSE_UNKNOWN && rest.ns > wait->wait_ns / SMALLEST_PIECE))
         add_task(explanation, &share->owner, rest);
     else

@@ -300,8 +300,7 @@ void timeline_divide(const struct timeline *timeline, struct wait *wait)
                                                    part->hold_ns,
                                                    part->end_ns,
                                                    part->weight,
-                                                   false,
-                                                   part->released_ns};
+                                                   .released_ns = part->released_ns};
         party_retain(&shares[wait->share_count++].owner);
     }
     party_release(&whole->owner);

@@ -47,7 +47,8 @@ def test_a_crowd_of_brief_owners_is_blamed_for_its_victims_wait(node, exporter, 
     exporter.settle()
 
     blamed = seconds_by_name(contention(exporter, by="owner_cgroup", cgroup=victim.path))
-    assert blamed[crowd.path] == approx(sum(waits), rel=0.1), blamed
+    assert blamed[crowd.path] == approx(sum(waits), rel=0.1), (
+        blamed, waits, exporter.get(f"/api/v1/slow?cgroup={victim.path}").text)
 
 
 @pytest.mark.guests(host=False)

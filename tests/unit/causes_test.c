@@ -138,6 +138,42 @@ TEST(parts_add_up_and_no_task_is_charged_more_than_its_own)
     assert_true(whole > SEEDS / 10 && with_gaps > SEEDS / 10);
 }
 
+/* The only part of a 200 µs wait behind task 1, which has no clocks on record. */
+static struct part part_behind(struct story *story, struct share share)
+{
+    struct wait wait = {.resource = scene_lock("lock", LOCK_RWSEM),
+                        .end_ns = START_NS + 200 * NS_PER_US,
+                        .wait_ns = 200 * NS_PER_US,
+                        .slept = true,
+                        .waiter = task(&story->scene, 0),
+                        .shares = &share,
+                        .share_count = 1};
+
+    share.owner = task(&story->scene, 1);
+    share.ns = wait.wait_ns;
+    *vec_push(&story->batch.waits) = wait_copy(&wait);
+    causes_explain(&story->activity, &story->batch);
+    assert_int_equal(story->batch.waits.at[0].part_count, 1);
+    return story->batch.waits.at[0].parts[0];
+}
+
+TEST(a_typical_owner_is_explained_by_its_sampled_hold_and_only_in_sums)
+{
+    for (uint64_t held_ns = WAKE_UP_NS - 1; held_ns <= WAKE_UP_NS; held_ns++) {
+        struct story story = {.scene = scene_new()};
+        struct part part = part_behind(
+            &story, (struct share){.typical = true, .like = {START_NS - held_ns, START_NS}});
+        struct wait listed = wait_summary(&story.batch.waits.at[0], 1);
+
+        assert_int_equal(part.cause, held_ns < WAKE_UP_NS ? CAUSE_RUNNING : CAUSE_UNKNOWN);
+        assert_int_equal(part.chain->task.tid, TID(1));
+        assert_int_equal(part_culprit(&part) != NULL, held_ns < WAKE_UP_NS);
+        assert_true(listed.parts[0].cause == CAUSE_UNKNOWN && !listed.parts[0].chain);
+        wait_release(&listed);
+        end(&story);
+    }
+}
+
 TEST(time_off_a_cpu_is_put_down_to_a_limit_only_as_far_as_that_held)
 {
     struct activity activity = {0};
@@ -241,6 +277,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parts_add_up_and_no_task_is_charged_more_than_its_own),
+        cmocka_unit_test(a_typical_owner_is_explained_by_its_sampled_hold_and_only_in_sums),
         cmocka_unit_test(time_off_a_cpu_is_put_down_to_a_limit_only_as_far_as_that_held),
         cmocka_unit_test(a_busy_node_keeps_a_bounded_past_and_that_of_its_owners),
         cmocka_unit_test(exactly_the_tasks_in_a_cycle_are_deadlocked),

@@ -128,6 +128,7 @@ static long change_veth(uint16_t type, uint16_t flags)
         char kind[8];
     } request = {
         .header = {sizeof(request), type, NLM_F_REQUEST | NLM_F_ACK | flags, 0, 0},
+        .link = {.ifi_flags = IFF_UP, .ifi_change = IFF_UP},
         .name_header = {RTA_LENGTH(8), IFLA_IFNAME},
         .name = "klock0",
         .info_header = {RTA_LENGTH(RTA_LENGTH(8)), IFLA_LINKINFO},

@@ -16,10 +16,9 @@ enum found_by {
 
 struct holder {
     struct party party;
-    uint64_t time_ns;
+    uint64_t time_ns, held_ns;
     double claim;  /* to waiting, in the list's own unit */
-    double waited; /* this and the next two: BY_QUEUE only */
-    uint64_t held_ns;
+    double waited; /* this and the next: BY_QUEUE only */
     uint32_t weight;
     bool trimmed;
 };
@@ -50,11 +49,14 @@ void holders_add_tick(struct holders *holders, uint64_t address, uint64_t time_n
     add(holders, address, BY_TICK, &(struct holder){*party, time_ns, .claim = weight});
 }
 
-void holders_add_release(struct holders *holders, uint64_t address, uint64_t time_ns,
-                         const struct party *party, uint64_t others_ns)
+void holders_add_release(struct holders *holders, uint64_t address, struct period hold,
+                         const struct party *party, uint32_t weight)
 {
+    uint64_t held_ns = hold.to_ns - hold.from_ns;
+
     add(holders, address, BY_RELEASE,
-        &(struct holder){*party, time_ns, .claim = (double)others_ns});
+        &(struct holder){*party, hold.to_ns, held_ns,
+                         .claim = (double)(weight - 1) * (double)(held_ns + WAKE_UP_NS)});
 }
 
 void holders_add_acquirer(struct holders *holders, const struct wait *wait)
@@ -145,6 +147,7 @@ static bool give(struct share *share, const struct holder *holder, bool typical)
     if (!holder)
         return false;
     share->typical = typical && (!share->owner.known || share->owner.tid != holder->party.tid);
+    share->like = (struct period){holder->time_ns - holder->held_ns, holder->time_ns};
     party_release(&share->owner);
     share->owner = holder->party;
     party_retain(&share->owner);

@@ -13,9 +13,9 @@ struct holders {
 /* All take their own references. A tick found this task holding a mutex that others wanted. */
 void holders_add_tick(struct holders *holders, uint64_t address, uint64_t time_ns,
                       const struct party *party, uint32_t weight);
-/* A sampled release stands for other holds, which together last for `others_ns`. */
-void holders_add_release(struct holders *holders, uint64_t address, uint64_t time_ns,
-                         const struct party *party, uint64_t others_ns);
+/* A hold whose release was sampled with a weight stands for others like it. */
+void holders_add_release(struct holders *holders, uint64_t address, struct period hold,
+                         const struct party *party, uint32_t weight);
 /* A sampled waiter got a spinlock. Its hold caused no waiting, unless the next call says so. */
 void holders_add_acquirer(struct holders *holders, const struct wait *wait);
 void holders_measure(struct holders *holders, uint64_t address, uint64_t acquired_ns,
