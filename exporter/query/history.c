@@ -145,18 +145,16 @@ static void fit_budget(struct history *history)
 
         vec_for_each(segment, &history->segments) {
             bytes += (*segment)->bytes;
-            if ((*segment)->samples.count > FEWEST_SAMPLES &&
+            if ((*segment)->samples.count > FEWEST_SAMPLES && !(*segment)->thinnest &&
                 (!densest || density(*segment) > density(*densest)))
                 densest = segment;
         }
         if (bytes <= SEGMENT_BYTES)
             return;
-
-        size_t before = densest ? (*densest)->samples.count : 0;
-
         if (densest)
-            rewrite(history, (size_t)(densest - history->segments.at), 1, before / 2);
-        if (!densest || (*densest)->samples.count == before)
+            rewrite(history, (size_t)(densest - history->segments.at), 1,
+                    (*densest)->samples.count / 2);
+        else
             forget_oldest(history);
     }
 }

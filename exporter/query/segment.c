@@ -125,6 +125,7 @@ static const struct segment *seal(struct draft *draft, size_t most_samples)
     segment->samples.count = samples_fold(segment->samples.at, segment->samples.count);
     segment->samples.count =
         samples_thin(segment->samples.at, segment->samples.count, most_samples);
+    segment->thinnest = segment->samples.count > most_samples;
     vec_for_each(sample, &segment->samples)
         retain_sample(segment, &counted, sample);
     map_for_each(struct resource_counts, counts, &draft->locks)

@@ -65,7 +65,8 @@ struct segment {
     struct ref ref;
     uint64_t start_ns, end_ns;
     size_t bytes; /* with the workloads, objects and chains that it keeps alive */
-    bool ongoing; /* its waits have not ended */
+    bool ongoing;  /* its waits have not ended */
+    bool thinnest; /* its samples have forgotten all that they may */
     struct exactness exact;
     VEC(struct sample) samples;
     VEC(struct resource_total) locks;

@@ -203,6 +203,20 @@ TEST(a_stall_reads_the_same_after_an_hour_of_storm)
     assert_int_equal(total_of(&everything, BY_THREAD, "waiter"), 500);
 }
 
+TEST(a_step_with_nothing_to_forget_does_not_push_out_the_oldest)
+{
+    add_incident();
+    for (unsigned step = 0; step < 8; step++, harvest(300))
+        add_storm(3000);
+    for (unsigned step = 0; step < 10; step++, harvest(1))
+        for (unsigned lock = 0; lock < 500; lock++) {
+            AUTO_FREE char *name = xasprintf("lock_%u", lock);
+
+            add_wait(name, 10, 1000, 1);
+        }
+    assert_int_equal(total_of(&everything, OF_OWNER | BY_CGROUP, "/guilty"), NS_PER_S);
+}
+
 TEST(a_noisy_workload_leaves_its_neighbours_their_stalls)
 {
     uint64_t ids[100];
@@ -349,6 +363,7 @@ int main(void)
         WITH_HISTORY(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners),
         WITH_HISTORY(a_window_reaches_back_as_far_as_it_says),
         WITH_HISTORY(a_stall_reads_the_same_after_an_hour_of_storm),
+        WITH_HISTORY(a_step_with_nothing_to_forget_does_not_push_out_the_oldest),
         WITH_HISTORY(a_noisy_workload_leaves_its_neighbours_their_stalls),
         WITH_HISTORY(a_flood_of_middling_waits_leaves_the_worst_for_an_hour),
         WITH_HISTORY(a_stall_older_than_the_exporter_is_logged_once),
