@@ -25,8 +25,8 @@ static void add_lock_total(struct result *result, const struct segment *segment,
         rows_add_bin(group, bins[i].bucket, (double)bins[i].count);
 }
 
-/* A bit for each detail that the rows or the filters go by, and one for what only samples have and
- * never forget. */
+/* A bit for each detail that the rows or the filters go by, and one for all else that only samples
+ * have. */
 static unsigned details_needed(const struct query *query)
 {
     const struct filter *filter = query->filter;

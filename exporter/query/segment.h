@@ -64,7 +64,7 @@ struct resource_total {
 struct segment {
     struct ref ref;
     uint64_t start_ns, end_ns;
-    size_t bytes; /* with the workloads, objects and chains that it keeps alive */
+    size_t bytes;  /* with the workloads, objects and chains that it keeps alive */
     bool ongoing;  /* its waits have not ended */
     bool thinnest; /* its samples have forgotten all that they may */
     struct exactness exact;

@@ -14,6 +14,9 @@
 /* The limit stays here until the shares have had their turn, which protects every real stall. */
 #define PAUSE_LIMIT_NS 2.5e7
 
+/* A lock's main values are never forgotten, and take about this many samples. */
+#define SAMPLES_PER_LOCK 16
+
 /* A stall of this size is kept apart from its like this long before or after it, so that a query
  * for a range of time can tell them apart. */
 #define STALL_NS 1e8
@@ -167,8 +170,58 @@ static void plan(struct sample *samples, size_t count, enum detail detail)
             first_round(*places[3 * i], *places[3 * i + 1], *places[3 * i + 2]);
 }
 
+static int larger_first(const void *a, const void *b)
+{
+    return COMPARE(*(const double *)b, *(const double *)a);
+}
+
+/* The wait keeps only what it was for, and stands for its shares and parts too. */
+static void strip(struct sample *sample)
+{
+    for (enum detail detail = 0; detail < DETAILS; detail++)
+        forget(sample, detail);
+    sample->waiter.kernel_thread = sample->owner.kernel_thread = false;
+    sample->forgotten |= 1U << DETAILS;
+    sample->roles = ROLE_WAIT | ROLE_SHARE | ROLE_PART | ROLE_MAIN_PART;
+    sample->cause = CAUSE_UNKNOWN;
+    sample->bucket = 0;
+}
+
+/* A busy node has hundreds of locks with next to no waiting. Past the `kept` with the most, each
+ * of those becomes one sample. */
+static size_t sum_up_minor_locks(struct sample *samples, size_t count, size_t kept)
+{
+    CLEANUP(map_free) struct map sums = {0};
+    VEC(double) ranked = {0};
+    struct sample *end = samples;
+
+    for (const struct sample *sample = samples; sample < samples + count; sample++)
+        *sum_of(&sums, sample, 0, 0) += sample->roles & ROLE_WAIT ? sample->estimate.ns : 0;
+    map_for_each(double, ns, &sums)
+        *vec_push(&ranked) = *ns;
+    vec_sort(&ranked, larger_first);
+
+    double minor_ns = kept < ranked.count ? MIN(ranked.at[kept], PAUSE_LIMIT_NS) : -1;
+
+    vec_free(&ranked);
+    if (minor_ns < 0)
+        return count;
+    for (struct sample *sample = samples; sample < samples + count; sample++) {
+        bool minor = *sum_of(&sums, sample, 0, 0) <= minor_ns;
+
+        if (minor && !(sample->roles & ROLE_WAIT))
+            continue;
+        if (minor)
+            strip(sample);
+        memmove(end++, sample, sizeof(*sample));
+    }
+    return samples_fold(samples, (size_t)(end - samples));
+}
+
 size_t samples_thin(struct sample *samples, size_t count, size_t most)
 {
+    if (count > most)
+        count = sum_up_minor_locks(samples, count, most / SAMPLES_PER_LOCK);
     for (enum detail detail = 0; count > most && detail < DETAILS; detail++)
         plan(samples, count, detail);
     for (unsigned round = 0; count > most && round < ROUNDS; round++) {

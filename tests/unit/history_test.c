@@ -203,6 +203,30 @@ TEST(a_stall_reads_the_same_after_an_hour_of_storm)
     assert_int_equal(total_of(&everything, BY_THREAD, "waiter"), 500);
 }
 
+TEST(a_busy_node_with_many_minor_locks_remembers_its_hour)
+{
+    add_incident();
+    for (unsigned step = 0; step < 24 + 10 + 15; step++, harvest(step < 24   ? 130
+                                                                 : step < 34 ? 30
+                                                                             : 1))
+        for (unsigned i = 0; i < 1500; i++) {
+            AUTO_FREE char *name = xasprintf("lock_%u", i % 150);
+            AUTO_FREE char *function = xasprintf("function_%u", i % 3);
+
+            scene_wait(&scene, scene_lock(name, LOCK_MUTEX),
+                       scene_party(&scene, 10 + 2 * (i % 7), "waiter", "/", function),
+                       scene_party(&scene, 900, "owner", "/", NULL), 100 + random_magnitude(20), 1)
+                ->cpu = i % 11 % 2;
+        }
+
+    AUTO_RESULT struct result locks = ask(&everything, BY_LOCK, 3600);
+    AUTO_RESULT struct result owners = ask(&everything, OF_OWNER | BY_THREAD, 3600);
+
+    assert_int_equal(total_of(&everything, OF_OWNER | BY_CGROUP, "/guilty"), NS_PER_S);
+    assert_int_equal(owners.total_ns, locks.total_ns);
+    assert_true(warns(&owners, "no longer has this detail"));
+}
+
 TEST(a_step_with_nothing_to_forget_does_not_push_out_the_oldest)
 {
     add_incident();
@@ -212,7 +236,7 @@ TEST(a_step_with_nothing_to_forget_does_not_push_out_the_oldest)
         for (unsigned lock = 0; lock < 500; lock++) {
             AUTO_FREE char *name = xasprintf("lock_%u", lock);
 
-            add_wait(name, 10, 1000, 1);
+            add_wait(name, 10, 30 * NS_PER_MS, 1);
         }
     assert_int_equal(total_of(&everything, OF_OWNER | BY_CGROUP, "/guilty"), NS_PER_S);
 }
@@ -363,6 +387,7 @@ int main(void)
         WITH_HISTORY(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners),
         WITH_HISTORY(a_window_reaches_back_as_far_as_it_says),
         WITH_HISTORY(a_stall_reads_the_same_after_an_hour_of_storm),
+        WITH_HISTORY(a_busy_node_with_many_minor_locks_remembers_its_hour),
         WITH_HISTORY(a_step_with_nothing_to_forget_does_not_push_out_the_oldest),
         WITH_HISTORY(a_noisy_workload_leaves_its_neighbours_their_stalls),
         WITH_HISTORY(a_flood_of_middling_waits_leaves_the_worst_for_an_hour),
