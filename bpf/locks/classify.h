@@ -35,7 +35,7 @@ __noinline int percpu_offset(__u64 lock)
          */
         __u64 further = (next - places.percpu_count) & (places.percpu_starts[next] - lock - 1);
 
-        found += (further >> 63) * step;
+        found += sign_bit(further) * step;
     }
 
     __u64 offset = lock - places.percpu_starts[below(MAX_CPUS, found)];
@@ -52,7 +52,7 @@ __noinline int is_machinery(__u64 return_address)
         __u64 next = below(MAX_MACHINERY, found + step);
         __u64 further = (next - places.machinery_count) & (places.machinery[next].start - call - 1);
 
-        found += (further >> 63) * step;
+        found += sign_bit(further) * step;
     }
     return contains(&places.machinery[below(MAX_MACHINERY, found)], call);
 }

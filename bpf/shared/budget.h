@@ -18,6 +18,15 @@
 #define STORM_SHIFT 4
 #define STORM_PRICE 4
 
+/* 0 or 1. The compiler must not make a mask of it, at which the verifier follows both values. */
+static __always_inline __u64 sign_bit(__u64 value)
+{
+    __asm__ volatile("" : "+r"(value));
+    value >>= 63;
+    __asm__ volatile("" : "+r"(value));
+    return value;
+}
+
 /* floor(log2(value)), without branches: each would double the paths that the verifier follows. */
 static __always_inline __u32 log2_floor(__u64 value)
 {
@@ -27,10 +36,7 @@ static __always_inline __u32 log2_floor(__u64 value)
 #pragma unroll
 #endif
     for (__u32 width = 32; width; width /= 2) {
-        __u64 above = -(value >> width);
-
-        __asm__ volatile("" : "+r"(above));
-        __u32 shift = (above >> 63) * width;
+        __u32 shift = sign_bit(-(value >> width)) * width;
 
         log += shift;
         value >>= shift;

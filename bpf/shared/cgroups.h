@@ -32,23 +32,26 @@ __noinline int enter_cgroup(__u64 address)
     return (int)index | CGROUP_IS_NEW;
 }
 
+/* Returns the next cgroup that needs an entry, or 0. */
+__noinline __u64 enter_and_climb(__u64 cgroup, int *nearest)
+{
+    int entered = enter_cgroup(cgroup);
+
+    if (!entered)
+        count_loss(LOSS_CGROUPS_FULL);
+    if (nearest && !*nearest)
+        *nearest = entered & ~CGROUP_IS_NEW;
+    return entered && !(entered & CGROUP_IS_NEW) ? 0 : parent_cgroup(cgroup);
+}
+
 /* The entry of a task's cgroup or, if the table is full, of its nearest ancestor that has one. */
 __noinline int enter_cgroup_of(__u64 task)
 {
     __u64 cgroup = (__u64)BPF_CORE_READ((struct task_struct *)task, cgroups, dfl_cgrp);
     int nearest = CGROUP_UNKNOWN;
 
-    for (int depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++) {
-        int entered = enter_cgroup(cgroup);
-
-        if (!entered)
-            count_loss(LOSS_CGROUPS_FULL);
-        if (!nearest)
-            nearest = entered & ~CGROUP_IS_NEW;
-        if (entered && !(entered & CGROUP_IS_NEW))
-            break;
-        cgroup = parent_cgroup(cgroup);
-    }
+    for (int depth = 0; cgroup && depth < MAX_CGROUP_DEPTH; depth++)
+        cgroup = enter_and_climb(cgroup, &nearest);
     return nearest;
 }
 

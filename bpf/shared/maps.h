@@ -88,12 +88,13 @@ static __always_inline __u32 claim_entry(void *table, __u32 first, __u32 count, 
     __u32 index = home_entry(first, count, claim);
 
     for (int probe = 0; probe < ENTRY_PROBES; probe++, index++) {
+        /* Without a branch, after which the verifier would know the index. */
+        index -= sign_bit((__u64)count - 1 - index) * (count - first);
+
         struct entry_head *head = at(table, index);
 
-        if (!head) {
-            index = first - 1;
-            continue;
-        }
+        if (!head)
+            break;
 
         __u64 found = ONCE(head->claim);
 
