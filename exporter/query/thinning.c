@@ -14,8 +14,10 @@
 /* The limit stays here until the shares have had their turn, which protects every real stall. */
 #define PAUSE_LIMIT_NS 2.5e7
 
-/* A lock's main values are never forgotten, and take about this many samples. */
-#define SAMPLES_PER_LOCK 16
+/* A lock's main values are never forgotten, and take at least this many samples. So the locks that
+ * may keep theirs are rationed too, and halve with each round. */
+#define SAMPLES_PER_LOCK 8
+#define FEWEST_LOCKS 4
 
 /* A stall of this size is kept apart from its like this long before or after it, so that a query
  * for a range of time can tell them apart. */
@@ -188,14 +190,15 @@ static void strip(struct sample *sample)
 }
 
 /* A busy node has hundreds of locks with next to no waiting. Past the `kept` with the most, each
- * of those becomes one sample. */
-static size_t sum_up_minor_locks(struct sample *samples, size_t count, size_t kept)
+ * of those is left to fold into one sample. Returns whether that changed anything. */
+static bool sum_up_minor_locks(struct sample *samples, size_t *count, size_t kept)
 {
     CLEANUP(map_free) struct map sums = {0};
     VEC(double) ranked = {0};
     struct sample *end = samples;
+    bool changed = false;
 
-    for (const struct sample *sample = samples; sample < samples + count; sample++)
+    for (const struct sample *sample = samples; sample < samples + *count; sample++)
         *sum_of(&sums, sample, 0, 0) += sample->roles & ROLE_WAIT ? sample->estimate.ns : 0;
     map_for_each(double, ns, &sums)
         *vec_push(&ranked) = *ns;
@@ -205,27 +208,27 @@ static size_t sum_up_minor_locks(struct sample *samples, size_t count, size_t ke
 
     vec_free(&ranked);
     if (minor_ns < 0)
-        return count;
-    for (struct sample *sample = samples; sample < samples + count; sample++) {
-        bool minor = *sum_of(&sums, sample, 0, 0) <= minor_ns;
-
-        if (minor && !(sample->roles & ROLE_WAIT))
-            continue;
-        if (minor)
+        return false;
+    for (struct sample *sample = samples; sample < samples + *count; sample++) {
+        if (!(sample->forgotten >> DETAILS) && *sum_of(&sums, sample, 0, 0) <= minor_ns) {
+            changed = true;
+            if (!(sample->roles & ROLE_WAIT))
+                continue;
             strip(sample);
+        }
         memmove(end++, sample, sizeof(*sample));
     }
-    return samples_fold(samples, (size_t)(end - samples));
+    *count = (size_t)(end - samples);
+    return changed;
 }
 
 size_t samples_thin(struct sample *samples, size_t count, size_t most)
 {
-    if (count > most)
-        count = sum_up_minor_locks(samples, count, most / SAMPLES_PER_LOCK);
     for (enum detail detail = 0; count > most && detail < DETAILS; detail++)
         plan(samples, count, detail);
     for (unsigned round = 0; count > most && round < ROUNDS; round++) {
-        bool changed = false;
+        bool changed = sum_up_minor_locks(samples, &count,
+                                          MAX(most / SAMPLES_PER_LOCK >> round, FEWEST_LOCKS));
 
         for (struct sample *sample = samples; sample < samples + count; sample++)
             for (enum detail detail = 0; detail < DETAILS; detail++)

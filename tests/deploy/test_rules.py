@@ -129,10 +129,15 @@ INCIDENTS = [
     ("KlockExporterLosingData", node(lost=step(0.5, 200)), 20, {"reason": "missed_end"},
      "klock_exporter is losing data on node-1",
      "Losses for the reason missed_end amount to 20% of the traced waits."),
-    ("KlockExporterNotTracing", node(tracing=0), 0, {"severity": "info"},
+    ("KlockExporterNotTracing", node(tracing=0), 0, {},
      "klock_exporter cannot trace node-1",
      "The kernel or the privileges do not allow it. The start of its log says why."),
 ]
+# For each of those: the minute in which its condition first holds, and the filter of its link.
+ON_LOCK, ON_VICTIM = "&lock=inode.i_rwsem", "&namespace=shop&pod=till"
+LINKS = [(ONSET, ON_LOCK), (ONSET, ON_LOCK), (ONSET + 1, ON_LOCK), (2, ""), (ONSET + 1, ON_LOCK),
+         (1, ON_LOCK), (ONSET, ""), (ONSET, ON_VICTIM), (ONSET + 1, ON_VICTIM), (ONSET, ""),
+         None, None, (ONSET + 4, ""), (ONSET + 1, ""), (0, "")]
 NORMAL = {
     "quiet": node(waiting=0, waits=0, lost=0),
     "quiet, with a few losses": node(waits=2, lost=0.5),
@@ -161,15 +166,17 @@ def promtool(folder, series, ever_firing, alert_tests=()):
     run(need("promtool"), "test", "rules", folder / "test.yml")
 
 
-@pytest.mark.parametrize("incident", INCIDENTS, ids=lambda incident: incident[4])
-def test_an_incident_fires_its_alert_and_no_other(tmp_path, incident):
+@pytest.mark.parametrize("incident, link", zip(INCIDENTS, LINKS, strict=True),
+                         ids=[incident[4] for incident in INCIDENTS])
+def test_an_incident_fires_its_alert_and_no_other(tmp_path, incident, link):
     alert, series, minutes, labels, summary, description = incident
     labels = {key: value for key, value in {**NODE, "severity": "warning", **labels}.items()
               if value}
+    page = link and {"page_url": f"http://localhost:19435/?start={(link[0] - 5) * 60}{link[1]}"}
     promtool(tmp_path, series, [alert], [{
         "alertname": alert, "eval_time": f"{ONSET + minutes}m", "exp_alerts": [{
             "exp_labels": labels,
-            "exp_annotations": {"summary": summary, "description": description,
+            "exp_annotations": {"summary": summary, "description": description, **(page or {}),
                                 "runbook": f"runbooks.md#{alert.lower()}"}}]}])
 
 

@@ -38,17 +38,18 @@ def exporter(shared_exporter):
 def watch(exporter, enough, what):
     """Gives the change since now, once that is enough."""
     before = exporter.settle()
-    seen = {}
+    seen = []
 
     def check():
-        change = exporter.scrape() - before
-        seen.update(change.by("lock", SECONDS))
+        seen[:] = [change := exporter.scrape() - before]
         return enough(change) and change
 
     try:
         return wait_for(check, what, pause=0.2)
     finally:
-        print(seen)
+        for change in seen:
+            locks = change.by("lock", SECONDS)
+            print(locks, locks and change.blame(lock=next(iter(locks))), sep="\n")
 
 
 @pytest.mark.guests("6.1", "6.12", "6.12-rt")

@@ -9,8 +9,11 @@ from pytest import approx
 from support import debian
 from support.known import lock_type, owner_pattern, top_lock
 from support.mixed import stress
+from support.scenes import play
+from support.waiting import wait_for
 
 MIB = 2**20
+SCENES = ["chains-queue", "blocked-file-lock", "blocked-fuse", "blocked-userfault"]
 STRESSORS = ["fork", "pthread", "mmap", "futex", "dentry", "pipe"]
 
 
@@ -30,6 +33,7 @@ def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seco
         for number in itertools.takewhile(lambda _: not load.done(), itertools.count()):
             child = cgroup.child(f"job-{number}")
             node.workload("storm", kind="mmap", seconds=0.1, cgroup=child.directory)
+            play(node, SCENES[number % len(SCENES)], seconds=0.1, ms=10, victim=child)
             child.remove()
             scrape = exporter.scrape()
             scrape.check_follows(earlier)
@@ -38,6 +42,8 @@ def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seco
             resident.append(exporter.resident_bytes())
         load.result()
 
+    assert earlier.total("klock_reason_blocked_seconds_total") > 0
+    assert earlier.total("klock_wait_cause_seconds_total", cause="user_space") > 0
     assert max(resident) + earlier.value("klock_bpf_map_bytes") <= 48 * MIB
     if seconds >= 60:  # a short run is still filling its tables
         half = len(resident) // 2
@@ -69,7 +75,8 @@ def test_cpus_and_modules_come_and_go_under_load(request, rig, node, shared_expo
         load.result()
         churn.finish()
     assert_series_bounded(change)
-    assert exporter.resident_bytes() - before <= 8 * MIB
+    # Filling up takes 4 MiB for the history, 3 for the ring, and 3 for the slow waits and chains.
+    wait_for(lambda: exporter.resident_bytes() - before <= 12 * MIB, "the heap to be trimmed")
 
     with exporter.measure() as change:
         waits = node.workload("known", rounds=3, ms=150, waiter_cpu=3)["waits"]

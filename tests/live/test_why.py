@@ -26,7 +26,8 @@ STALLS = {
     "fuse": dict(victim="victim", goal="fuse", syscall="fsync", cause="user_space",
                  object="file /cached on fuse", culprit="slowfs"),
     "teardown": dict(victim="victim", goal="rcu", syscall="close", cause="rcu", object=None),
-    "freeze": dict(victim="victim", syscall="write", cause="user_space", culprit="backup",
+    # It opens its log for each line, and the freeze stops whichever call comes next.
+    "freeze": dict(victim="victim", syscall="openat|write", cause="user_space", culprit="backup",
                    object=r"file system ext4 \(loop\d+\)"),
     "directory": dict(victim="victim", goal="inode.i_rwsem", syscall="getdents64", cause="disk",
                       object=f"directory /spool{ON_DISK}", culprit="mailer"),

@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 #define NAMED __attribute__((noinline))
-#define LOST_NS 100000000
+#define WAIT_NS 1000000
+#define WAITS 20
 
 static char journal[32 << 20];
 static atomic_bool done;
@@ -48,10 +49,11 @@ int main(void)
 
     file = memfd_create("journal", 0);
     pthread_create(&saver, NULL, keep_saving, NULL);
-    for (long lost_ns = 0; lost_ns < LOST_NS; usleep(1000)) {
-        lost_ns -= now_ns();
+    for (int waits = 0; waits < WAITS; usleep(1000)) {
+        long began_ns = now_ns();
+
         protect_journal();
-        lost_ns += now_ns();
+        waits += now_ns() - began_ns > WAIT_NS;
     }
     done = 1;
     return pthread_join(saver, NULL);

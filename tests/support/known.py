@@ -70,6 +70,8 @@ def owner_threads(exporter: Exporter, lock: str, tasks: list[Any]) -> tuple[floa
 
 def check_a_known_wait(node: Node, exporter: Exporter, **options: object) -> Scrape:
     """Expects a stall to be measured and named, and returns the difference that it made."""
+    if node.is_guest:  # the emulator translates code on its first use, within the waiter's clock
+        node.workload("known", lock="mutex", rounds=2, ms=10, **options)
     with exporter.measure() as change:
         truth = node.workload("known", lock="mutex", rounds=4, ms=100, **options)
     waited = pytest.approx(sum(truth["waits"]), rel=0.05)
