@@ -304,7 +304,7 @@ char *wording_of_watch(const struct answer *answer, const struct status *status)
                       filter_is_narrow(result->query.filter) ? " that passes the filters" : "",
                       LEAST_FINDING_NS / NS_PER_MS);
     else if (answer->finding_count > answer->findings.count)
-        buffer_printf(&out, " These are the first %zu of %zu findings.", answer->findings.count,
+        buffer_printf(&out, " This shows %zu of %zu findings.", answer->findings.count,
                       answer->finding_count);
     return out.data;
 }

@@ -109,13 +109,20 @@ static size_t first_from(const holder_list *list, uint64_t ns)
     return vec_partition(holder, list, holder->time_ns < ns);
 }
 
-/* The part of a list from `margin_ns` before a wait to as long after it; borrowed. */
+/* Part of a list; borrowed. */
+static holder_list during(const holder_list *list, struct period period)
+{
+    size_t first = first_from(list, period.from_ns);
+
+    return (holder_list){list->at + first, MAX(first_from(list, period.to_ns), first) - first, 0};
+}
+
 static holder_list around(const holder_list *list, const struct wait *wait, uint64_t margin_ns)
 {
     uint64_t begin_ns = wait->end_ns - wait->wait_ns;
-    size_t first = first_from(list, begin_ns - MIN(margin_ns, begin_ns));
 
-    return (holder_list){list->at + first, first_from(list, wait->end_ns + margin_ns) - first, 0};
+    return during(list,
+                  (struct period){begin_ns - MIN(margin_ns, begin_ns), wait->end_ns + margin_ns});
 }
 
 static double claim_of(const struct holder *holder, const struct wait *wait, uint32_t only_tid)
@@ -154,9 +161,18 @@ static bool give(struct share *share, const struct holder *holder, bool typical)
     return true;
 }
 
-/* A spinner may see several holds, so the task that it found at first is not the best answer. */
 static void give_to_ticks(const holder_list *ticks, const struct wait *wait, struct share *share)
 {
+    /* A release to a waiter that spins wakes no one, so a recorded hold too may lack its stack. */
+    if (share->hold_ns) {
+        struct period hold = {share->hold_ns, share->released_ns ?: share->end_ns};
+
+        give(share, draw(during(ticks, hold), wait, share->owner.tid, 0), false);
+        return;
+    }
+
+    /* A spinner may see several holds, so the task that it found at first is not the best answer.
+     */
     uint32_t only_tid = ticks->count < ENOUGH_TICKS ? share->owner.tid : 0;
 
     if (!give(share, draw(around(ticks, wait, 0), wait, 0, 0), false))
@@ -204,7 +220,7 @@ static void assign(const struct holders *holders, struct wait *wait, unsigned cp
 
         if (!share->owner.stack && releases && (wait->slept || !ticks))
             give(share, draw(around(releases, wait, NEAR_NS), wait, 0, (double)share->ns), true);
-        if (!share->owner.stack && !share->hold_ns && ticks && wait->resource.type == LOCK_MUTEX)
+        if (!share->owner.stack && ticks && wait->resource.type == LOCK_MUTEX)
             give_to_ticks(ticks, wait, share);
     }
 }
