@@ -6,7 +6,7 @@
     "In an RCU grace period the kernel waits until no CPU can still be using what is being " \
     "removed."
 /* Its label is often that of the function that waited, as nothing else tells what it is part of. */
-#define FREEZE_LOCK "super_block.s_writers.rw_sem"
+#define FREEZE_LOCK "sb_writers.rw_sem"
 
 /* clang-format off */
 const struct well_known well_known_locks[] = {
@@ -102,9 +102,12 @@ const struct well_known well_known_causes[CAUSES] = {
 const struct well_known *well_known_resource(const struct resource *resource,
                                              const struct object *object)
 {
-    bool frozen = resource->type == LOCK_PERCPU_RWSEM && resource->mode != LOCK_WRITE && object &&
+    bool freezes = resource->mode == LOCK_WRITE;
+    bool frozen = resource->type == LOCK_PERCPU_RWSEM && !freezes && object &&
                   object->kind == OBJECT_FILE_SYSTEM;
 
+    if (freezes && strcmp(resource->name, FREEZE_LOCK) == 0)
+        return NULL; /* it is not frozen yet: the writes under way are waited for */
     if (source_of(resource) == SOURCE_BLOCKED)
         return &well_known_causes[resource_reason(resource)];
     for (const struct well_known *lock = well_known_locks; lock->name; lock++)

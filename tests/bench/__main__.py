@@ -20,6 +20,7 @@ MEASUREMENTS: dict[str, Callable[[Effort], Iterator[Figure]]] = {
     "servers": throughput.servers,
     "cpu": footprint.cpu,
     "node": footprint.loaded_node,
+    "full": footprint.full_node,
     "growth": footprint.growth,
     "scrape": scrapes.full_scrape,
     "start": footprint.start,

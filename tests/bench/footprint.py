@@ -5,15 +5,19 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
+
+import yaml
 
 from support import bpf
 from support.cgroups import Cgroup
 from support.exporter import Exporter, run_confined
 from support.mixed import STORMS, run_mixed
 from support.node import Host
+from support.paths import ROOT
 from support.scenes import held
 
 from .figure import Effort, Figure
@@ -23,6 +27,10 @@ SCRAPE_SECONDS = 15
 QUEUED = 500
 TENANTS = 50
 PODS = 110  # the kubelet's default limit
+TOO_MANY_CGROUPS = 2200  # --bpf.max-cgroups is 2,048
+CHART_VALUES = ROOT / "deploy/helm/klock-exporter/values.yaml"
+HEAVY_PATHS = ["/metrics", "/?window=1h", "/api/v1/why?window=1h", "/api/v1/slow?source=all",
+               "/debug/pprof/block"]
 AS_PROMETHEUS = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip",
                  "X-Prometheus-Scrape-Timeout-Seconds": "10"}
 
@@ -101,6 +109,32 @@ def loaded_node(effort: Effort) -> Iterator[Figure]:
     yield Figure("the same at 256 CPUs, from the maps' sizing code",
                  resident + maps + 2 * (large - here), "MiB", at_most=128,
                  detail=f"maps of {large:.1f} MiB rather than {here:.1f}")
+
+
+def full_node(effort: Effort) -> Iterator[Figure]:
+    """the peak of memory when there are more cgroups, waiters and samples than there is room for"""
+    node = Host()
+    limit = yaml.safe_load(CHART_VALUES.read_text())["resources"]["limits"]["memory"]
+    with ExitStack() as stack:
+        root = Cgroup.create(node)
+        stack.callback(root.remove)
+        exporter = stack.enter_context(Exporter(node, quick_harvest=False))
+        for number in range(TOO_MANY_CGROUPS):
+            node.workload("known", rounds=1, ms=11,
+                          waiter_cgroup=root.child(f"tenant-{number}").directory)
+        stuck = stack.enter_context(node.start_workload("many-stuck", locks=1000))
+        stuck.read_json()
+        stack.callback(stuck.finish)
+        stack.enter_context(held(node, "blocked-crowd", threads=20_000))
+        with ThreadPoolExecutor(len(HEAVY_PATHS) + 1) as pool:
+            load = pool.submit(run_mixed, node, effort.seconds)
+            while not wait([load], timeout=1).done:
+                assert {answer.status for answer in pool.map(exporter.get, HEAVY_PATHS)} <= {
+                    200, 503}
+            load.result()
+        peak, maps = exporter.resident_bytes(peak=True) / MIB, bpf.map_bytes(exporter.pid) / MIB
+    yield Figure("peak memory with every table full, under queries", peak + maps, "MiB",
+                 at_most=int(limit.removesuffix("Mi")), detail=f"{peak:.1f} + {maps:.1f}")
 
 
 def _cost_of_tenants(count: int, effort: Effort) -> tuple[float, float]:

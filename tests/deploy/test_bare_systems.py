@@ -59,9 +59,9 @@ def test_a_user_with_sudo_runs_both_commands_of_the_readme(node):
             exporter.wait_until_built()
             check_the_api_explains(node, exporter)
 
-        # Two tests stand for all. Everything is installed as for a whole run.
+        # Two tests stand for all: their tools keep caches. All is installed as for a whole run.
         output = system.shell('checkout/dev test -k "$1"',
-                              "test_the_package_installs or test_tools_keep_their_caches", user=USER)
+                              "test_a_go_program_has or test_an_all_clear_says", user=USER)
         assert "2 passed" in output
         assert system.shell("find . -user root -o -group root", user=USER) == ""
 

@@ -147,9 +147,9 @@ class Exporter:
         after.check_follows(before)
         vars(difference).update(vars(after - before))
 
-    def resident_bytes(self) -> int:
+    def resident_bytes(self, peak: bool = False) -> int:
         status = self.node.read(f"/proc/{self.pid}/status")
-        return int(status.split("VmRSS:")[1].split()[0]) * 1024
+        return int(status.split("VmHWM:" if peak else "VmRSS:")[1].split()[0]) * 1024
 
     def signal(self, number: int) -> None:
         self.node.signal(self.pid, number)

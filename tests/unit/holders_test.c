@@ -15,7 +15,7 @@ struct rig {
 
 static struct rig rig_new(void)
 {
-    struct rig rig = {scene_new()};
+    struct rig rig = {.scene = scene_new()};
 
     rig.waiter = scene_party(&rig.scene, 10, "waiter", "/", "wait_here");
     rig.first = scene_party(&rig.scene, 20, "first", "/", "hold_here");
