@@ -23,7 +23,9 @@ static void put_task(struct buffer *out, const struct party *task, bool with_pid
     bool placed = *workload->cgroup == '/' && workload->cgroup[1];
 
     buffer_puts(out, task->kernel_thread ? "the kernel thread " : "");
-    text_printable(out, task->known ? task->comm : "unidentified tasks");
+    text_printable(out, task->known ? task->comm
+                        : with_pid  ? "an unidentified task"
+                                    : "unidentified tasks");
     with_pid &= task->pid && !task->kernel_thread && !*workload->pod;
     if (!placed && !with_pid)
         return;

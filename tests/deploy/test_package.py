@@ -41,7 +41,8 @@ def test_the_package_installs_explains_upgrades_and_goes(node, start_exporter, p
         # The package's scripts must not find this machine's systemd.
         system.shell("mount -t tmpfs tmpfs /run; dpkg --no-triggers --install /klock.deb")
         assert (root / ENABLED).is_symlink()
-        with start_exporter(binary=shutil.copy(root / "usr/bin/klock_exporter", tmp_path)) as server:
+        installed = shutil.copy(root / "usr/bin/klock_exporter", tmp_path)
+        with start_exporter(binary=installed) as server:
             check_a_known_wait(node, server)
             check_the_api_explains(node, server)
         check_the_command_explains(node, *system.command('exec klock_exporter "$@"'))

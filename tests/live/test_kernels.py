@@ -96,7 +96,8 @@ def test_a_missing_preempt_count_is_owned_up_to(node, tmp_path):
     (tmp_path / "btf").write_bytes(
         Path(BTF).read_bytes().replace(b"preempt_count\0", b"preempt_c0unt\0"))
     check = run_confined(node, "check", btf=tmp_path / "btf")
-    assert re.search(r"(?m)^no +interrupt_context .*\n +.*preempt count", check.output), check.errors
+    assert re.search(r"(?m)^no +interrupt_context .*\n +.*preempt count",
+                     check.output), check.errors
 
 
 def rewrite_enumerator(btf, name, new_name, value):

@@ -107,7 +107,8 @@ def test_more_of_perfs_options_work_or_say_why_not(node, tmp_path):
     heading, row, *_ = (tmp_path / "out").read_text().splitlines()
     assert re.split(r"\s\s+", heading.strip())[:3] == ["contended", "max wait", "type"]
     assert "file.f_pos_lock" in row and process.output == ""
-    for note in ("-M has no effect", "--stack-skip has no effect", "-f has no effect", "mutex:spin"):
+    for note in ("-M has no effect", "--stack-skip has no effect", "-f has no effect",
+                 "mutex:spin"):
         assert note in process.errors
 
 

@@ -178,7 +178,8 @@ def test_names_stay_text_and_files_stay_private(node, start_exporter, tmp_path):
     name = (HOSTILE + b"-secret").decode(errors="surrogateescape")
     fight = [sys.executable, "-c", FIGHT, f"{tmp_path}/{name}"]
     with exporter.measure():
-        tables = [report(node, "--reason=file_lock", "--by=object", "-t", *form, "--", *fight).output
+        tables = [report(node, "--reason=file_lock", "--by=object", "-t", *form,
+                         "--", *fight).output
                   for form in ([], ["-x,"])]
 
     [finding, *_] = why(exporter, reason="file_lock")["findings"]
