@@ -55,7 +55,7 @@ const struct well_known well_known_locks[] = {
      .cure = "Many threads fight over a lock in the program itself: use fewer, or profile it."},
     {"rq.lock", "a CPU's queue of tasks",
      .cure = "Use fewer threads that wake each other often."},
-    {NULL},
+    {0},
 };
 
 const struct well_known well_known_causes[CAUSES] = {
