@@ -12,6 +12,7 @@
 #include "bpf/shared/selection.h"
 
 #define SLEPT_NOTICE_NS 1000000
+#define RESERVED_FROM_NS 1000000
 
 static __always_inline enum wait_kind type_of(__u32 flags)
 {
@@ -219,6 +220,14 @@ static __always_inline bool was_drawn_for(const struct slot *slot, __u64 wait_ns
     return wait_ns < BRIEF_NS && wait_ns < settings.long_wait_ns && !slot->instance;
 }
 
+/* A crowd at a lock must not take the samples of another workload that is stuck behind it. */
+__noinline int take_from_reserve(const struct slot *slot, __u64 now_ns)
+{
+    struct cgroup_entry *cgroup = slot ? at(&cgroups, slot->cgroup) : NULL;
+
+    return cgroup && budget_take(CGROUP_BUDGET(cgroup, BUDGET_RESERVE), now_ns);
+}
+
 /* The wait's weight_shift if it is to be sampled, which uses up some of its budget; or -1. */
 __noinline int draw_wait(const struct slot *slot, __u64 now_ns, __u64 wait_ns)
 {
@@ -238,6 +247,8 @@ __noinline int draw_wait(const struct slot *slot, __u64 now_ns, __u64 wait_ns)
                                                                         : next_draw(cpu, now_ns);
 
         weight_shift = budget_weight_shift(CLASS_BUDGET(class, id), now_ns, log2_floor(wait_ns));
+        if (weight_shift && wait_ns >= RESERVED_FROM_NS && take_from_reserve(slot, now_ns))
+            return 0;
         if (!is_drawn(draw, weight_shift))
             return -1;
     }

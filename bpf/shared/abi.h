@@ -43,7 +43,8 @@ struct entry_head {
     struct lost_samples lost[2]; /* with a weight of 1, and with more */
 };
 
-/* What costs a stack walk. Each has a budget on the node, and some have one for each class. */
+/* What costs a stack walk. Each has a budget on the node, and some have one for each class or
+ * cgroup. */
 enum budget_id {
     BUDGET_SHORT_WAIT,
     BUDGET_LONG_WAIT,
@@ -53,8 +54,10 @@ enum budget_id {
     BUDGET_SITE = CLASS_BUDGETS,
     BUDGET_SECTION,
     BUDGET_TICK,
-    BUDGET_SHORT_SLEEP, /* these two have one for each cgroup */
+    CGROUP_BUDGETS_FROM,
+    BUDGET_SHORT_SLEEP = CGROUP_BUDGETS_FROM,
     BUDGET_LONG_SLEEP,
+    BUDGET_RESERVE, /* for long lock waits, when others have used up the lock's budget */
     BUDGETS
 };
 
@@ -112,7 +115,7 @@ struct cgroup_entry {
     struct entry_head head; /* claimed with the cgroup's id */
     __u64 parent_id;        /* 0 for the root */
     char name[CGROUP_NAME_SIZE];
-    __u64 due_ns[2];
+    __u64 due_ns[BUDGETS - CGROUP_BUDGETS_FROM];
 };
 
 struct cgroup_totals {

@@ -72,6 +72,7 @@ static __always_inline __u32 next_draw(struct cpu_state *cpu, __u64 now_ns)
 
 /* The first two arguments of the functions in budget.h. */
 #define NODE_BUDGET(id) &control.budgets[id], NULL
+#define CGROUP_BUDGET(cgroup, id) &control.budgets[id], &(cgroup)->due_ns[(id)-CGROUP_BUDGETS_FROM]
 #define CLASS_BUDGET(class, id) &control.budgets[id], &(class)->due_ns[id]
 
 /* Where the search for a claim starts. */

@@ -260,6 +260,10 @@ void result_warn_of_figures(const struct result *result, string_list *warnings)
             xasprintf("to save memory, %s of waiting in small parts no longer has "
                       "this detail, so it counts as unknown",
                       duration_format((uint64_t)result->forgotten_ns).text);
+    if (result->unsampled_ns > MAX(result->cgroups_total.ns / 10, NS_PER_MS))
+        *vec_push(warnings) =
+            xasprintf("%s of this workload's waiting for locks has no sample, so it is in no row",
+                      duration_format((uint64_t)result->unsampled_ns).text);
     if (result->overflowed)
         *vec_push(warnings) =
             xasprintf("only the first %d groups have rows; narrow the filter", MOST_GROUPS);

@@ -94,6 +94,7 @@ struct result {
     /* With a cgroup filter: those cgroups' samples and, unless a segment lacks it, their total. */
     struct estimate in_cgroups, cgroups_total;
     bool cgroups_inexact, adding_ongoing;
+    double unsampled_ns; /* of the filtered cgroups' exact total, and in no row */
     double forgotten_ns; /* in samples that no longer have a detail that the query needs */
     bool range_cut;      /* the history does not reach back to the start of the range */
 };

@@ -121,6 +121,12 @@ void rows_add_to_story(struct row_sums *group, const struct sample *sample, doub
     party_retain(&row->culprit);
 }
 
+static bool fits_to_cgroups(const struct result *result)
+{
+    return filter_picks_workloads(result->query.filter) &&
+           result->query.filter->without[SOURCE_BLOCKED] && !result->cgroups_inexact;
+}
+
 /* Samples are settled lock by lock, so those of a cgroup can miss its own exact total. */
 static void fit_to_cgroups(const struct result *result, struct estimate *part)
 {
@@ -130,8 +136,7 @@ static void fit_to_cgroups(const struct result *result, struct estimate *part)
     if (result->query.keys & OF_OWNER || filter_picks_owners(result->query.filter) ||
         query_takes_parts(result->query.keys, result->query.filter))
         exact.count = result->in_cgroups.count;
-    if (filter_picks_workloads(result->query.filter) &&
-        result->query.filter->without[SOURCE_BLOCKED] && !result->cgroups_inexact)
+    if (fits_to_cgroups(result))
         estimate_fit(part, &result->in_cgroups, &exact,
                      !result->whole.lost_ns && !result->forgotten_ns);
 }
@@ -200,6 +205,12 @@ void result_finish(struct result *result)
     result->row_count = result->rows.count;
     result->rows.count = MIN(result->rows.count, result->query.limit);
     fit_to_cgroups(result, &result->sum);
+    if (fits_to_cgroups(result)) {
+        struct estimate fitted = result->in_cgroups;
+
+        fit_to_cgroups(result, &fitted);
+        result->unsampled_ns = result->cgroups_total.ns - fitted.ns;
+    }
     result->count = (uint64_t)llround(result->sum.count);
     result->total_ns = (uint64_t)llround(result->sum.ns);
     result->estimated = !estimate_is_exact(&result->whole) || result->forgotten_ns > 0;

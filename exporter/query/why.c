@@ -9,8 +9,10 @@
 /* A culprit with a smaller share of what a task lost to one thing gets no finding of its own. */
 #define LEAST_CULPRIT_SHARE 0.2
 #define STUCK_NS NS_PER_S
-/* A culprit's own waiting is told with its victim's, unless it is over so many times as much. */
+/* A culprit's own waiting is told with its victim's, unless it is over so many times as much. A
+ * grace period is a pause that comes with the work, and no sign that anything is short. */
 #define MOST_OWN_WAITING 4
+#define MOST_OWN_GRACE_PERIODS 64
 
 /* All that tasks of one name and workload lost to one lock or reason. */
 struct loss_sum {
@@ -200,6 +202,8 @@ static bool is_told_elsewhere(const struct finding_draft *draft)
 static bool join_a_victim(const struct finding_draft *draft, const draft_list *ranked)
 {
     const struct row *row = draft->rows.at[0];
+    unsigned most =
+        resource_reason(&row->resource) == REASON_RCU ? MOST_OWN_GRACE_PERIODS : MOST_OWN_WAITING;
 
     vec_for_each(other, ranked) {
         struct finding_draft *victim = *other;
@@ -207,7 +211,7 @@ static bool join_a_victim(const struct finding_draft *draft, const draft_list *r
         if (!draft->culprit && !victim->omitted && !victim->finding.own.row &&
             victim->culprit == task_key(&row->party) &&
             victim->culprit != task_key(&victim->rows.at[0]->party) &&
-            victim->finding.ns >= draft->finding.ns / MOST_OWN_WAITING) {
+            victim->finding.ns >= draft->finding.ns / most) {
             victim->finding.own = (struct commonest){row, draft->finding.ns, 1};
             return true;
         }

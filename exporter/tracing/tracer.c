@@ -15,6 +15,7 @@ static const struct {
     [BUDGET_SHORT_WAIT] = {40, 20}, [BUDGET_LONG_WAIT] = {100, 50},  [BUDGET_RELEASE] = {125, 100},
     [BUDGET_OWNER] = {25, 10},      [BUDGET_SITE] = {100, 0},        [BUDGET_SECTION] = {100, 0},
     [BUDGET_TICK] = {100, 0},       [BUDGET_SHORT_SLEEP] = {20, 10}, [BUDGET_LONG_SLEEP] = {50, 25},
+    [BUDGET_RESERVE] = {10, 1},
 };
 /* With fewer, most harvests would have no sample. */
 #define FEWEST_WALKS_PER_SECOND 8.0
@@ -105,9 +106,14 @@ void budgets_set(struct budget budgets[BUDGETS], const struct config *config, un
                                            [BUDGET_LONG_SLEEP] = LONG_SLEEP_NS};
     unsigned rate = config->stacks_rate;
 
-    for (unsigned i = 0; i < BUDGETS; i++)
-        budget_set_rates(&budgets[i], walks_per_second(rate, budget_shares[i].node, halvings),
-                         walks_per_second(rate, budget_shares[i].class, halvings), smallest_ns[i]);
+    for (unsigned i = 0; i < BUDGETS; i++) {
+        double on_node = walks_per_second(rate, budget_shares[i].node, halvings);
+        double for_class = walks_per_second(rate, budget_shares[i].class, halvings);
+
+        /* A reserve that one cgroup can empty is none. */
+        budget_set_rates(&budgets[i], i == BUDGET_RESERVE ? MAX(on_node, 4 * for_class) : on_node,
+                         for_class, smallest_ns[i]);
+    }
 }
 
 struct tracer_stats tracer_stats(const struct tracer *tracer)

@@ -51,6 +51,16 @@ def test_a_crowd_of_brief_owners_is_blamed_for_its_victims_wait(node, exporter, 
         blamed, waits, exporter.get(f"/api/v1/slow?cgroup={victim.path}").text)
 
 
+def test_a_crowd_cannot_take_all_the_samples_from_its_victim(node, start_exporter, cgroup):
+    exporter, victim = start_exporter("--stacks.rate=50"), cgroup.child("victim")
+    waits = node.workload("crowd", threads=200, rounds=4, cgroup=cgroup.child("crowd").directory,
+                          victim_cgroup=victim.directory)["waits"]
+    exporter.settle()
+
+    listed = exporter.get(f"/api/v1/slow?cgroup={victim.path}&type=rwsem").json()["waits"]
+    assert len(listed) == len(waits)
+
+
 @pytest.mark.guests(host=False)
 def test_a_parked_kernel_thread_is_not_stuck_but_a_task_on_a_held_semaphore_is(node,
                                                                                shared_exporter):

@@ -42,7 +42,9 @@ BUSY = "running|cpu_wait"
 INCIDENTS = {
     "remap": dict(victim="service", goal="mm_struct.mmap_lock", culprit="reloader", cause=BUSY,
                   object=r"process klock_workload \(pid \d+\)"),
-    "listing": dict(victim="runtime", goal="kernfs_root.kernfs_rwsem", culprit="agent", cause=BUSY),
+    # Each holds the other up, and which of them loses more depends on the machine.
+    "listing": dict(victim="runtime|agent", goal="kernfs_root.kernfs_rwsem",
+                    culprit="agent|runtime", cause=BUSY),
     "cgroups": dict(victim="runtime", goal="cgroup_mutex", culprit="runtime|kworker.*", cause=BUSY),
     "create": dict(victim="spooler", goal="inode.i_rwsem", culprit="spooler", cause=BUSY,
                    object="directory / on tmpfs"),
@@ -89,6 +91,9 @@ def test_an_incident_is_explained(node, shared_exporter, cgroup, incident):
                              **options) as workload:
         workload.read_json()
         assert first_finding(exporter, INCIDENTS[incident], cgroup=cgroup.path)["advice"]
+        if incident == "listing":
+            first_finding(exporter, {**INCIDENTS[incident], "culprit": "agent"},
+                          cgroup=cgroup.path, comm="runtime")
         workload.result()
 
 

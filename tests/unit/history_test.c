@@ -97,6 +97,22 @@ TEST(samples_are_exact_only_if_no_wait_lacks_one)
     assert_false(warns(&complete, ""));
 }
 
+TEST(a_workloads_waiting_that_no_sample_stands_for_is_warned_of)
+{
+    char *cgroup = "/victim";
+    const struct filter victim = {.without[SOURCE_BLOCKED] = true, .cgroups = {&cgroup, 1}};
+    const struct wait *wait = add_wait("a.lock", 10, 50 * NS_PER_MS, 1);
+
+    *vec_push(&scene.batch.cgroups) =
+        (struct cgroup_counts){wait->waiter.workload, 1, 30 * NS_PER_MS};
+    harvest(1);
+
+    AUTO_RESULT struct result result = ask(&victim, BY_THREAD, 60);
+
+    assert_int_equal(result.total_ns, 50 * NS_PER_MS);
+    assert_true(warns(&result, "30.00 ms of this workload's waiting"));
+}
+
 TEST(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners)
 {
     struct wait *wait = add_wait("a.lock", 10, 90 * NS_PER_MS, 1);
@@ -384,6 +400,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_HISTORY(exact_counts_answer_what_they_can),
         WITH_HISTORY(samples_are_exact_only_if_no_wait_lacks_one),
+        WITH_HISTORY(a_workloads_waiting_that_no_sample_stands_for_is_warned_of),
         WITH_HISTORY(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners),
         WITH_HISTORY(a_window_reaches_back_as_far_as_it_says),
         WITH_HISTORY(a_stall_reads_the_same_after_an_hour_of_storm),
