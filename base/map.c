@@ -27,6 +27,25 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
     return seed;
 }
 
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    unsigned __int128 product = (unsigned __int128)(hash ^ word) * 0x9e3779b97f4a7c15ULL;
+
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+uint64_t hash_key(const void *key, size_t size)
+{
+    const char *next = key;
+    uint64_t hash = HASH_SEED, word;
+
+    for (; size >= sizeof(word); size -= sizeof(word), next += sizeof(word)) {
+        memcpy(&word, next, sizeof(word));
+        hash = mix(hash, word);
+    }
+    return hash_bytes(hash, next, size);
+}
+
 static void *find(const struct map *map, uint64_t hash, const void *key, size_t key_size)
 {
     for (struct map_node *node = map->count ? *bucket_of(map, hash) : NULL; node;
@@ -56,12 +75,12 @@ static void grow(struct map *map)
 
 void *map_find(const struct map *map, const void *key, size_t key_size)
 {
-    return find(map, hash_bytes(HASH_SEED, key, key_size), key, key_size);
+    return find(map, hash_key(key, key_size), key, key_size);
 }
 
 void *map_put(struct map *map, const void *key, size_t key_size, size_t value_size, bool *added)
 {
-    uint64_t hash = hash_bytes(HASH_SEED, key, key_size);
+    uint64_t hash = hash_key(key, key_size);
     void *value = find(map, hash, key, key_size);
 
     if (added)

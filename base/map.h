@@ -18,6 +18,9 @@ struct map {
 #define HASH_SEED 0xcbf29ce484222325ULL
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);
 
+/* Several times as fast, for tables in memory only. */
+uint64_t hash_key(const void *key, size_t size);
+
 void *map_find(const struct map *map, const void *key, size_t key_size);
 /* Returns the key's value, after adding it zeroed if it is new. `added` may be NULL. */
 void *map_put(struct map *map, const void *key, size_t key_size, size_t value_size, bool *added)

@@ -24,30 +24,31 @@
 #define STALL_NS 1e8
 #define GAP_NS (5 * NS_PER_S)
 
-static int compare_keys(const void *a, const void *b)
+static bool are_close(const struct sample *a, const struct sample *b)
 {
-    return memcmp(a, b, KEY_SIZE)
-               ?: COMPARE(((const struct sample *)a)->period.from_ns,
-                          ((const struct sample *)b)->period.from_ns);
+    return MAX(a->estimate.ns, b->estimate.ns) < STALL_NS ||
+           MAX(a->period.from_ns, b->period.from_ns) <
+               MIN(a->period.to_ns, b->period.to_ns) + GAP_NS;
 }
 
-static bool belong_together(const struct sample *earlier, const struct sample *later)
-{
-    return memcmp(earlier, later, KEY_SIZE) == 0 &&
-           (later->period.from_ns < earlier->period.to_ns + GAP_NS ||
-            MAX(earlier->estimate.ns, later->estimate.ns) < STALL_NS);
-}
-
+/* Samples come in about the order of their time, so each is held against the last of its key. */
 size_t samples_fold(struct sample *samples, size_t count)
 {
-    struct sample *last = samples;
+    size_t places = 2 * count + 1;
+    AUTO_FREE struct sample **last_by_key = xcalloc(places, sizeof(struct sample *));
+    struct sample *end = samples;
 
-    if (!count)
-        return 0;
-    qsort(samples, count, sizeof(*samples), compare_keys);
-    for (const struct sample *next = samples + 1; next < samples + count; next++) {
-        if (!belong_together(last, next)) {
-            memmove(++last, next, sizeof(*last));
+    for (const struct sample *next = samples; next < samples + count; next++) {
+        size_t place = hash_key(next, KEY_SIZE) % places;
+
+        while (last_by_key[place] && memcmp(last_by_key[place], next, KEY_SIZE) != 0)
+            place = (place + 1) % places;
+
+        struct sample *last = last_by_key[place];
+
+        if (!last || !are_close(last, next)) {
+            last_by_key[place] = end;
+            memmove(end++, next, sizeof(*end));
             continue;
         }
         estimate_add(&last->estimate, &next->estimate);
@@ -55,7 +56,7 @@ size_t samples_fold(struct sample *samples, size_t count)
         last->chain = next->max_ns > last->max_ns ? next->chain : last->chain;
         last->max_ns = MAX(last->max_ns, next->max_ns);
     }
-    return (size_t)(last - samples) + 1;
+    return (size_t)(end - samples);
 }
 
 /* A value of a detail, and the group within which it is one of many. */
@@ -131,11 +132,27 @@ static void forget(struct sample *sample, enum detail detail)
     }
 }
 
-static double *sum_of(struct map *sums, const struct sample *sample, uint64_t group, uint64_t own)
-{
-    uint64_t key[] = {(uintptr_t)sample->resource.name, group, own};
+/* Sums by lock and value. Neighbouring samples mostly have the same of both. */
+struct sums {
+    struct map map;
+    uint64_t last_key[2];
+    double *last;
+};
 
-    return map_put(sums, key, sizeof(key), sizeof(double), NULL);
+static double *sum_of(struct sums *sums, const struct sample *sample, uint64_t value)
+{
+    uint64_t key[] = {(uintptr_t)sample->resource.name, value};
+
+    if (!sums->last || memcmp(key, sums->last_key, sizeof(key)) != 0) {
+        sums->last = map_put(&sums->map, key, sizeof(key), sizeof(double), NULL);
+        memcpy(sums->last_key, key, sizeof(key));
+    }
+    return sums->last;
+}
+
+static void sums_free(struct sums *sums)
+{
+    map_free(&sums->map);
 }
 
 static uint8_t first_round(double own_ns, double group_ns, double lock_ns)
@@ -153,23 +170,32 @@ static uint8_t first_round(double own_ns, double group_ns, double lock_ns)
 
 /* A value goes when its waiting is little, or a small share of its group's: one thread of hundreds.
  * Values are summed over the whole lock, so a stall that is in many samples stays whole. */
-static void plan(struct sample *samples, size_t count, enum detail detail)
+static void plan(struct sample *samples, size_t count)
 {
-    CLEANUP(map_free) struct map sums = {0};
-    AUTO_FREE double **places = xcalloc(3 * count, sizeof(*places));
+    CLEANUP(sums_free) struct sums of_locks = {0};
+    AUTO_FREE struct {
+        double *own, *group, *lock;
+    } *sums = xcalloc(count, sizeof(*sums));
 
-    for (size_t i = 0; i < count; i++) {
-        struct value value = value_of(&samples[i], detail);
-
-        places[3 * i] = sum_of(&sums, &samples[i], 0, value.own);
-        places[3 * i + 1] = sum_of(&sums, &samples[i], 1, value.group);
-        places[3 * i + 2] = sum_of(&sums, &samples[i], 2, 0);
-        for (size_t j = 3 * i; j < 3 * i + 3; j++)
-            *places[j] += j % 3 != 1 || value.group ? samples[i].estimate.ns : 0;
-    }
     for (size_t i = 0; i < count; i++)
-        samples[i].rounds[detail] =
-            first_round(*places[3 * i], *places[3 * i + 1], *places[3 * i + 2]);
+        *(sums[i].lock = sum_of(&of_locks, &samples[i], 0)) += samples[i].estimate.ns;
+    for (enum detail detail = 0; detail < DETAILS; detail++) {
+        CLEANUP(sums_free) struct sums of_values = {0};
+        CLEANUP(sums_free) struct sums of_groups = {0};
+
+        for (size_t i = 0; i < count; i++) {
+            struct value value = value_of(&samples[i], detail);
+            double ns = samples[i].estimate.ns;
+
+            *(sums[i].own = sum_of(&of_values, &samples[i], value.own)) += ns;
+            *(sums[i].group = sum_of(&of_groups, &samples[i], value.group)) += value.group ? ns : 0;
+        }
+        for (size_t i = 0; i < count; i++)
+            samples[i].rounds[detail] =
+                i && sums[i].own == sums[i - 1].own && sums[i].group == sums[i - 1].group
+                    ? samples[i - 1].rounds[detail]
+                    : first_round(*sums[i].own, *sums[i].group, *sums[i].lock);
+    }
 }
 
 static int larger_first(const void *a, const void *b)
@@ -193,14 +219,14 @@ static void strip(struct sample *sample)
  * of those is left to fold into one sample. Returns whether that changed anything. */
 static bool sum_up_minor_locks(struct sample *samples, size_t *count, size_t kept)
 {
-    CLEANUP(map_free) struct map sums = {0};
+    CLEANUP(sums_free) struct sums sums = {0};
     VEC(double) ranked = {0};
     struct sample *end = samples;
     bool changed = false;
 
     for (const struct sample *sample = samples; sample < samples + *count; sample++)
-        *sum_of(&sums, sample, 0, 0) += sample->roles & ROLE_WAIT ? sample->estimate.ns : 0;
-    map_for_each(double, ns, &sums)
+        *sum_of(&sums, sample, 0) += sample->roles & ROLE_WAIT ? sample->estimate.ns : 0;
+    map_for_each(double, ns, &sums.map)
         *vec_push(&ranked) = *ns;
     vec_sort(&ranked, larger_first);
 
@@ -210,7 +236,7 @@ static bool sum_up_minor_locks(struct sample *samples, size_t *count, size_t kep
     if (minor_ns < 0)
         return false;
     for (struct sample *sample = samples; sample < samples + *count; sample++) {
-        if (!(sample->forgotten >> DETAILS) && *sum_of(&sums, sample, 0, 0) <= minor_ns) {
+        if (!(sample->forgotten >> DETAILS) && *sum_of(&sums, sample, 0) <= minor_ns) {
             changed = true;
             if (!(sample->roles & ROLE_WAIT))
                 continue;
@@ -224,8 +250,8 @@ static bool sum_up_minor_locks(struct sample *samples, size_t *count, size_t kep
 
 size_t samples_thin(struct sample *samples, size_t count, size_t most)
 {
-    for (enum detail detail = 0; count > most && detail < DETAILS; detail++)
-        plan(samples, count, detail);
+    if (count > most)
+        plan(samples, count);
     for (unsigned round = 0; count > most && round < ROUNDS; round++) {
         bool changed = sum_up_minor_locks(samples, &count,
                                           MAX(most / SAMPLES_PER_LOCK >> round, FEWEST_LOCKS));

@@ -31,7 +31,6 @@ static void scan(struct in_flight *in_flight, const struct tracer *tracer, bool 
 {
     in_flight->scanned_ns = clock_now_ns();
     tracer_scan_slots(tracer, with_blocked, &in_flight->slots);
-    vec_sort(&in_flight->slots, older_first);
 }
 
 const struct watched_wait *in_flight_find(const struct in_flight *in_flight,
@@ -40,7 +39,7 @@ const struct watched_wait *in_flight_find(const struct in_flight *in_flight,
     return map_find(&in_flight->watched, WAIT_KEY(slot), WAIT_KEY_SIZE);
 }
 
-/* The newest first, since the harvests look after the rest. */
+/* One waiter for each lock, and the newest first, since the harvests look after the rest. */
 void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
 {
     CLEANUP(map_free) struct map locks = {0};
@@ -50,14 +49,25 @@ void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
             clock_now_ns())
         return;
     scan(in_flight, context->tracer, false);
-    for (size_t i = in_flight->slots.count; i > 0 && locks.count < LOOKS_PER_POLL; i--) {
-        const struct slot_copy *copy = &in_flight->slots.at[i - 1];
+    vec_for_each(copy, &in_flight->slots) {
+        const struct slot *slot = &copy->slot;
 
-        if (in_flight_age_ns(in_flight, &copy->slot) >= LOOK_AFTER_NS &&
-            copy->slot.flags & SLOT_SLEPT &&
-            map_count_up(&locks, &copy->slot.lock, sizeof(copy->slot.lock)) == 0)
-            tracer_look(context->tracer, copy, false, false);
+        if (in_flight_age_ns(in_flight, slot) < LOOK_AFTER_NS || !(slot->flags & SLOT_SLEPT))
+            continue;
+
+        struct slot_copy *newest =
+            map_put(&locks, &slot->lock, sizeof(slot->lock), sizeof(*newest), NULL);
+
+        if (older_first(newest, copy) < 0)
+            *newest = *copy;
     }
+    in_flight->slots.count = 0;
+    map_for_each(struct slot_copy, newest, &locks)
+        *vec_push(&in_flight->slots) = *newest;
+    vec_sort(&in_flight->slots, older_first);
+    for (size_t i = 1; i <= MIN(in_flight->slots.count, LOOKS_PER_POLL); i++)
+        tracer_look(context->tracer, &in_flight->slots.at[in_flight->slots.count - i], false,
+                    false);
 }
 
 /* A slot is freed when two looks in a row doubt it, and is not shown in between. */
@@ -106,6 +116,7 @@ void in_flight_look(struct in_flight *in_flight, struct source_context *context)
     watched_list known = {0};
 
     scan(in_flight, context->tracer, true);
+    vec_sort(&in_flight->slots, older_first);
     vec_for_each(copy, &in_flight->slots) {
         const struct slot *slot = &copy->slot;
         unsigned rank =

@@ -30,6 +30,13 @@ static void copy_slot(const struct tracer *tracer, slot_list *slots, uint32_t in
         *vec_push(slots) = copy;
 }
 
+static bool is_empty(const struct claim_bucket *bucket)
+{
+    _Static_assert(ARRAY_SIZE(bucket->pairs) == 4, "this reads them all");
+    return !(LOAD(bucket->pairs[0]) | LOAD(bucket->pairs[1]) | LOAD(bucket->pairs[2]) |
+             LOAD(bucket->pairs[3]));
+}
+
 void tracer_scan_slots(const struct tracer *tracer, bool with_blocked, slot_list *slots)
 {
     const struct table_sizes *sizes = &tracer->facts.sizes;
@@ -37,10 +44,16 @@ void tracer_scan_slots(const struct tracer *tracer, bool with_blocked, slot_list
     slots->count = 0;
     for (uint32_t index = 0; index < sizes->cpus * CONTEXTS; index++)
         copy_slot(tracer, slots, index, true);
-    for (uint32_t index = 0; index < sizes->buckets * BUCKET_WAYS; index++)
-        if (LOAD(tracer->claims[index / BUCKET_WAYS].claims[index % BUCKET_WAYS]) &&
-            (with_blocked || tracer->slots[index].type != KIND_BLOCKED))
-            copy_slot(tracer, slots, index, false);
+    for (uint32_t bucket = 0; bucket < sizes->buckets; bucket++) {
+        const struct claim_bucket *claims = &tracer->claims[bucket];
+
+        if (is_empty(claims))
+            continue;
+        for (uint32_t way = 0, index = bucket * BUCKET_WAYS; way < BUCKET_WAYS; way++, index++)
+            if (LOAD(claims->claims[way]) &&
+                (with_blocked || tracer->slots[index].type != KIND_BLOCKED))
+                copy_slot(tracer, slots, index, false);
+    }
 }
 
 bool tracer_look(struct tracer *tracer, const struct slot_copy *copy, bool waiter, bool owner_again)
