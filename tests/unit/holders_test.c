@@ -118,6 +118,17 @@ TEST(a_release_stands_only_for_the_holds_that_were_skipped)
     assert_true(rig.share->typical);
 }
 
+TEST(scarcer_releases_stand_for_holds_further_off)
+{
+    RIG;
+    struct period hold = {ago(&rig, 210), ago(&rig, 200)};
+
+    holders_add_release(&rig.holders, rig.wait->address, hold, &rig.first, 4);
+    assert_null(owner(&rig));
+    rig.holders.release_period_ns = 30 * MS;
+    assert_ptr_equal(owner(&rig), rig.first.stack);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +138,7 @@ int main(void)
         cmocka_unit_test(a_recorded_hold_takes_only_a_tick_inside_it),
         cmocka_unit_test(a_hold_whose_task_is_known_takes_no_other_tasks_tick),
         cmocka_unit_test(a_release_stands_only_for_the_holds_that_were_skipped),
+    cmocka_unit_test(scarcer_releases_stand_for_holds_further_off),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

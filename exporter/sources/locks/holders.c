@@ -5,8 +5,10 @@
 #define MOST_LISTS 256
 /* With fewer ticks, a wait gets only those of the task that it is known to have spun on. */
 #define ENOUGH_TICKS 8
-/* Releases stand only for holds of about their own time, when the budget was as tight. */
+/* Releases stand only for holds of about their own time, when the budget was as tight. That is the
+ * time in which it allows a few samples. */
 #define NEAR_NS (20 * NS_PER_MS)
+#define NEAR_SAMPLES 8
 
 enum found_by {
     BY_TICK,
@@ -208,6 +210,7 @@ static void give_to_queue(const holder_list *queue, struct wait *wait, unsigned 
 
 static void assign(const struct holders *holders, struct wait *wait, unsigned cpus)
 {
+    uint64_t near_ns = MAX(NEAR_NS, NEAR_SAMPLES * holders->release_period_ns);
     const holder_list *ticks = map_find(&holders->lists, LIST_KEY(wait->address, BY_TICK));
     const holder_list *releases = map_find(&holders->lists, LIST_KEY(wait->address, BY_RELEASE));
     const holder_list *queue = map_find(&holders->lists, LIST_KEY(wait->address, BY_QUEUE));
@@ -219,7 +222,7 @@ static void assign(const struct holders *holders, struct wait *wait, unsigned cp
         struct share *share = (struct share *)&wait->shares[i];
 
         if (!share->owner.stack && releases && (wait->slept || !ticks))
-            give(share, draw(around(releases, wait, NEAR_NS), wait, 0, (double)share->ns), true);
+            give(share, draw(around(releases, wait, near_ns), wait, 0, (double)share->ns), true);
         if (!share->owner.stack && ticks && wait->resource.type == LOCK_MUTEX)
             give_to_ticks(ticks, wait, share);
     }

@@ -7,7 +7,8 @@
 #include "exporter/collection/batch.h"
 
 struct holders {
-    struct map lists; /* by address and way of finding */
+    struct map lists;           /* by address and way of finding */
+    uint64_t release_period_ns; /* between a busy lock's sampled releases; the caller sets it */
 };
 
 /* All take their own references. A tick found this task holding a mutex that others wanted. */

@@ -221,8 +221,11 @@ static void count(UNUSED void *state, struct source_context *context)
 }
 
 /* Only now, since a release can be reported after the wait that it ended, and a name can change. */
-static void finish(void *holders, struct source_context *context, UNUSED bool last)
+static void finish(void *state, struct source_context *context, UNUSED bool last)
 {
+    struct holders *holders = state;
+
+    holders->release_period_ns = context->facts->control->budgets[BUDGET_RELEASE].class_cost_ns;
     for_each_of_source(wait, &context->batch.waits, SOURCE_LOCKS) {
         wait->resource = resolver_lock(context->resolver, wait->class_id);
         wait->stratum = stratum_of(&wait->resource);
