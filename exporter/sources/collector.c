@@ -28,7 +28,7 @@ struct collector {
     struct overhead overhead;
     struct filter audited; /* its lists are borrowed */
     struct audit audit;
-    uint64_t started_ns;
+    uint64_t started_ns, splits;
     bool handed_out; /* the batch, which the next call clears */
     int online_cpus_fd;
 };
@@ -118,9 +118,12 @@ static void update_status(struct collector *collector, uint64_t now_ns)
     status->walks = stats.walks;
     status->map_bytes = stats.map_bytes;
 
+    vec_for_each(wait, &context->batch.waits)
+        collector->splits += MAX(wait->share_count, 1) - 1;
     if (context->config->stacks_rate)
         overhead_update(&collector->overhead, now_ns, status->cpus,
-                        (struct spent){stats.run_ns, clock_process_ns(), stats.walks});
+                        (struct spent){stats.run_ns, clock_process_ns(), stats.walks,
+                                       collector->splits, stats.losses[LOSS_RING_FULL]});
     status->shed = collector->overhead.level;
     budgets_set(context->facts->control->budgets, context->config,
                 overhead_halvings(&collector->overhead));

@@ -24,7 +24,7 @@ def _check(answer: Any, truth: Any) -> None:
     finding = findings[0]
     assert finding["seconds"] == pytest.approx(sum(truth["waits"]), rel=0.05), finding
     assert finding["chain"][0]["tid"] == truth["owner"]["tid"], finding
-    assert finding["cause"] == "user_space", finding
+    assert finding["cause"] == "user_space", f"{finding['text']} {answer['warnings']}"
     assert "klock-waiter" in finding["text"] and "klock-owner" in finding["text"]
 
 

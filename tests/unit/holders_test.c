@@ -138,7 +138,7 @@ int main(void)
         cmocka_unit_test(a_recorded_hold_takes_only_a_tick_inside_it),
         cmocka_unit_test(a_hold_whose_task_is_known_takes_no_other_tasks_tick),
         cmocka_unit_test(a_release_stands_only_for_the_holds_that_were_skipped),
-    cmocka_unit_test(scarcer_releases_stand_for_holds_further_off),
+        cmocka_unit_test(scarcer_releases_stand_for_holds_further_off),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

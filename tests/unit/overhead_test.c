@@ -14,8 +14,9 @@ static void run(struct overhead *overhead, unsigned seconds, uint64_t counting_m
 
         overhead_update(
             overhead, overhead->time_ns + NS_PER_S, CPUS,
-            (struct spent){overhead->spent.bpf_ns + counting_ms * NS_PER_MS + walks * WALK_NS, 0,
-                           overhead->spent.walks + walks});
+            (struct spent){overhead->spent.bpf_ns + counting_ms * NS_PER_MS + walks * WALK_NS,
+                           .walks = overhead->spent.walks + walks,
+                           .overflow = overhead->spent.overflow});
     }
 }
 
@@ -52,10 +53,35 @@ TEST(the_process_counts_but_only_its_work_on_samples_is_shed)
 {
     struct overhead idle = {.limit = 0.01}, sampling = idle;
 
-    overhead_update(&idle, NS_PER_S, CPUS, (struct spent){0, 300 * NS_PER_MS, 10});
+    overhead_update(&idle, NS_PER_S, CPUS,
+                    (struct spent){.process_ns = 300 * NS_PER_MS, .walks = 10});
     assert_int_equal(idle.level, 1);
-    overhead_update(&sampling, NS_PER_S, CPUS, (struct spent){0, 300 * NS_PER_MS, 7000});
+    overhead_update(&sampling, NS_PER_S, CPUS,
+                    (struct spent){.process_ns = 300 * NS_PER_MS, .walks = 7000});
     assert_int_equal(overhead_halvings(&sampling), 1);
+}
+
+TEST(a_few_waits_that_are_divided_among_many_holds_are_shed_too)
+{
+    struct overhead overhead = {.limit = 0.01};
+
+    overhead_update(&overhead, NS_PER_S, CPUS,
+                    (struct spent){.process_ns = 40 * NS_PER_MS, .walks = 120, .splits = 3600});
+    assert_int_equal(overhead_halvings(&overhead), 1);
+}
+
+TEST(an_overflowing_ring_halves_the_budgets_and_they_come_back_slowly)
+{
+    struct overhead overhead = {.limit = 1};
+
+    for (uint64_t second = 1; second <= 2; second++)
+        overhead_update(&overhead, second * NS_PER_S, CPUS, (struct spent){.overflow = second});
+    run(&overhead, 2, 0, 0);
+    assert_int_equal(overhead_halvings(&overhead), 4);
+    run(&overhead, 1, 0, 0);
+    assert_int_equal(overhead_halvings(&overhead), 3);
+    run(&overhead, 9, 0, 0);
+    assert_int_equal(overhead.level, 0);
 }
 
 int main(void)
@@ -65,6 +91,8 @@ int main(void)
         cmocka_unit_test(the_process_counts_but_only_its_work_on_samples_is_shed),
         cmocka_unit_test(a_storm_keeps_the_samples_that_cost_little_beside_it),
         cmocka_unit_test(walks_are_halved_until_they_fit_and_come_back_at_once),
+        cmocka_unit_test(a_few_waits_that_are_divided_among_many_holds_are_shed_too),
+        cmocka_unit_test(an_overflowing_ring_halves_the_budgets_and_they_come_back_slowly),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
