@@ -15,3 +15,6 @@ foreach(folder workloads bench fuzz)
         add_subdirectory(${folder})
     endif()
 endforeach()
+
+# Its test builds it. This target only tells clang-tidy how.
+add_library(programs OBJECT EXCLUDE_FROM_ALL programs/rivals.c)

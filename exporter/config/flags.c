@@ -30,7 +30,7 @@ void string_list_split(string_list *list, const char *text)
 
         for (; *text && *text != ','; text++)
             buffer_putc(&item, *(text += starts_with(text, "\\,")));
-        while (isblank((unsigned char)item.data[item.length - 1]))
+        while (item.length && isblank((unsigned char)item.data[item.length - 1]))
             item.data[--item.length] = '\0';
         *vec_push(list) = item.data;
     }

@@ -102,14 +102,27 @@ struct estimate *rows_samples_of_lock(struct result *result, const char *name)
     return map_put(&result->locks, name, strlen(name), sizeof(struct estimate), NULL);
 }
 
+static const struct stack *holders_stack(const struct chain *chain)
+{
+    return chain ? chain->task.stack : NULL;
+}
+
+/* A story is told with its largest sample, of those whose stacks have most of its time. Those are
+ * found by a running vote. */
 void rows_add_to_story(struct row_sums *group, const struct sample *sample, double ns)
 {
     struct row *row = &group->row;
 
     row->period = period_union(row->period, sample->period);
     row->adopted |= sample->adopted;
-    if (ns <= group->largest_ns)
+
+    bool agrees = row->party.stack == sample->waiter.stack &&
+                  holders_stack(row->chain) == holders_stack(sample->chain);
+
+    group->lead_ns += agrees ? ns : -ns;
+    if (agrees ? ns <= group->largest_ns : group->lead_ns >= 0)
         return;
+    group->lead_ns = fabs(group->lead_ns);
     group->largest_ns = ns;
     party_release(&row->party);
     party_release(&row->culprit);

@@ -15,7 +15,7 @@ struct row_sums {
     struct row row;
     struct estimate estimate;
     bool has_resource;
-    double largest_ns; /* of its samples */
+    double largest_ns, lead_ns; /* see rows_add_to_story */
     VEC(struct weighted_bin) bins;
 };
 

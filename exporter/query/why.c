@@ -161,9 +161,10 @@ static struct finding complete(const struct finding_draft *draft)
     finding.comm = find_commonest(draft, comm_of);
     finding.story = find_commonest(draft, story_of);
     /* A sliver with a known cause is not the story. */
-    if (finding.story.ns < finding.cause_ns[CAUSE_UNKNOWN] / 4) {
+    if (!finding.story.row || finding.story.ns < finding.cause_ns[CAUSE_UNKNOWN] / 4) {
         finding.story = find_commonest(draft, holder_of);
-        if (finding.story.ns < finding.ns / 5 || finding.story.row->cause != CAUSE_UNKNOWN)
+        if (!finding.story.row || finding.story.ns < finding.ns / 5 ||
+            finding.story.row->cause != CAUSE_UNKNOWN)
             finding.story = (struct commonest){draft->rows.at[0], draft->rows.at[0]->total_ns, 1};
     }
     finding.culprit =

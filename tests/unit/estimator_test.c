@@ -37,7 +37,7 @@ static void begin(struct simulation *run, unsigned rate)
     *run = (struct simulation){
         .scene = scene_new(),
         .total = {1, scene_lock("lock", LOCK_MUTEX), .workload = workload_unknown()},
-        .result.query = {&everything, BY_LOCK | BY_FUNCTION, SORT_TOTAL, 10}};
+        .result.query = {&everything, BY_LOCK | BY_FUNCTION, SORT_TOTAL, .limit = 10}};
     for (int i = 0; i < CALLERS; i++)
         run->parties[i] = scene_party(&run->scene, 1, "waiter", "/", callers[i]);
     budgets_set(run->budgets,
@@ -268,7 +268,8 @@ TEST(a_cgroups_rows_meet_its_own_exact_total)
     CLEANUP(scene_free) struct scene scene = scene_new();
     struct filter filter = {.without[SOURCE_BLOCKED] = true, .cgroups = {(char *[]){"/a"}, 1, 1}};
     struct party waiter = scene_party(&scene, 1, "waiter", "/a", "caller");
-    AUTO_RESULT struct result result = {.query = {&filter, BY_LOCK | BY_FUNCTION, SORT_TOTAL, 10}};
+    AUTO_RESULT struct result result = {
+        .query = {&filter, BY_LOCK | BY_FUNCTION, SORT_TOTAL, .limit = 10}};
 
     scene_wait(&scene, scene_lock("lock", LOCK_MUTEX), waiter, waiter, 1000, 100);
     scene.batch.cgroups.at[0].wait_ns = 60000;

@@ -100,7 +100,7 @@ TEST(samples_are_exact_only_if_no_wait_lacks_one)
 TEST(a_workloads_waiting_that_no_sample_stands_for_is_warned_of)
 {
     char *cgroup = "/victim";
-    const struct filter victim = {.without[SOURCE_BLOCKED] = true, .cgroups = {&cgroup, 1}};
+    const struct filter victim = {.without[SOURCE_BLOCKED] = true, .cgroups = {&cgroup, 1, 1}};
     const struct wait *wait = add_wait("a.lock", 10, 50 * NS_PER_MS, 1);
 
     *vec_push(&scene.batch.cgroups) =

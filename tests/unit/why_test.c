@@ -8,7 +8,7 @@
 
 static const struct filter everything;
 static const struct status status = {
-    .features = {[FEATURE_LOCKS] = {true}, [FEATURE_BLOCKED] = {true}}};
+    .features = {[FEATURE_LOCKS] = {.enabled = true}, [FEATURE_BLOCKED] = {.enabled = true}}};
 static struct scene scene;
 static struct history *history;
 
@@ -84,6 +84,23 @@ TEST(repeats_merge_and_the_most_time_comes_first)
               "was held by cni (pid 8), which was stopped by its CPU limit.\n"
               "cron lost 500.00 ms in 1 wait, for a turn to change cgroups. It was held by runc "
               "(pid 9), which was stopped by its CPU limit.\n");
+}
+
+TEST(a_finding_has_the_stack_with_most_of_its_time)
+{
+    struct party holder = task(9, "runc");
+
+    stall(scene_party(&scene, 1, "cron", "/", "rare"), "cgroup_mutex", holder, 500);
+    for (uint64_t ms = 100; ms <= 400; ms *= 2)
+        stall(scene_party(&scene, 1, "cron", "/", "usual"), "cgroup_mutex", holder, ms);
+    pass(1);
+
+    VIEW *view = history_view(history);
+    AUTO_ANSWER struct answer answer;
+
+    answer_from_history(&answer, &(struct query){&everything, .limit = 1}, view, HISTORY_NS,
+                        &status);
+    assert_string_equal(answer.findings.at[0].story.row->party.stack->function, "usual");
 }
 
 TEST(two_culprits_are_two_findings)
@@ -191,6 +208,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_HISTORY(repeats_merge_and_the_most_time_comes_first),
+        WITH_HISTORY(a_finding_has_the_stack_with_most_of_its_time),
         WITH_HISTORY(two_culprits_are_two_findings),
         WITH_HISTORY(a_culprits_own_waiting_is_told_with_its_victims),
         WITH_HISTORY(an_unknown_holder_and_an_estimate_are_said),

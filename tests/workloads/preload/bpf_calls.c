@@ -58,6 +58,7 @@ static void detach(int link)
 }
 
 /* libc has no wrapper for bpf(), so libbpf comes through here. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's is reserved */
 long syscall(long number, ...)
 {
     long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
