@@ -34,6 +34,9 @@ static bool are_close(const struct sample *a, const struct sample *b)
 /* Samples come in about the order of their time, so each is held against the last of its key. */
 size_t samples_fold(struct sample *samples, size_t count)
 {
+    if (!count)
+        return 0;
+
     size_t places = 2 * count + 1;
     AUTO_FREE struct sample **last_by_key = xcalloc(places, sizeof(struct sample *));
     struct sample *end = samples;
