@@ -4,6 +4,7 @@ import re
 import tempfile
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
@@ -96,8 +97,9 @@ def loaded_node(effort: Effort) -> Iterator[Figure]:
         resident, maps = exporter.resident_bytes() / MIB, bpf.map_bytes(exporter.pid) / MIB
 
     pods = scrape.by("pod", "klock_cgroup_contentions_total", pod=bool)
-    yield Figure(f"classic series, with {PODS} pods", sum(map(len, scrape.series.values())),
-                 at_most=2500, detail=f"{len(pods)} pods have their own")
+    counts = Counter({name: len(series) for name, series in scrape.series.items()})
+    yield Figure(f"classic series, with {PODS} pods", counts.total(), at_most=2500,
+                 detail=f"{len(pods)} pods have their own; most: {dict(counts.most_common(4))}")
     yield Figure("memory, resident plus maps", resident + maps, "MiB", at_most=48,
                  detail=f"{resident:.1f} + {maps:.1f}")
 

@@ -68,9 +68,10 @@ def sleeps(effort: Effort) -> Iterator[Figure]:
     with Tracers() as start:
         ours = start.exporter()
         tracers = {"ours": ours, "empty": start.empty(ours)}
-        for place, cpus, limits in [("one CPU", "0", (30, 60)), ("two", "0,1", (None, None))]:
-            # So many loops that the real waits of a process's start and exit hardly count.
-            turns = take_turns(tracers, partial(_usages, partial(loads.pipe, cpus, 60_000)),
+        # So many loops that the real waits of a process's start and exit hardly count.
+        for place, cpus, loops, limits in [("one CPU", "0", 60_000, (30, 60)),
+                                           ("two", "0,1", 15_000, (None, None))]:
+            turns = take_turns(tracers, partial(_usages, partial(loads.pipe, cpus, loops)),
                                effort.turns // 10)
             for title, tracepoints, limit in zip(
                     ["an idle wake-up", "an idle sleep and wake-up"],

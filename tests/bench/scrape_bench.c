@@ -47,6 +47,31 @@ static struct resource nth_lock(unsigned number, unsigned count)
     return lock;
 }
 
+static void explain(struct scene *scene, struct wait *wait, unsigned number)
+{
+    struct part *part = xcalloc(1, sizeof(*part));
+
+    *part = (struct part){chain_prepend(&wait->shares[0].owner, NULL, NULL), wait->wait_ns,
+                          .cause = CAUSE_RUNNING + number % 4};
+    *vec_push(&scene->references) = part->chain;
+    *vec_push(&scene->shares) = (struct share *)part;
+    wait->parts = part;
+    wait->part_count = 1;
+}
+
+/* A blocked wait has no exact counts for its lock or its cgroup. */
+static void add_blocked_wait(struct scene *scene, enum reason reason, struct party sleeper,
+                             struct party waker, uint64_t ns)
+{
+    struct batch *batch = &scene->batch;
+
+    scene_wait(scene, (struct resource){reason_name(reason), KIND_BLOCKED, LOCK_WRITE}, sleeper,
+               waker, ns, 1);
+    batch->locks.count--;
+    batch->cgroups.count--;
+    batch->holds.count--;
+}
+
 /* More of everything than the caps hold, so that each `other` and `unknown` exists too. */
 static void add_waits(struct scene *scene, const struct series_settings *caps, unsigned harvest)
 {
@@ -60,7 +85,9 @@ static void add_waits(struct scene *scene, const struct series_settings *caps, u
         /* From 1 s down, so that each earns its series at once. */
         uint64_t ns = histogram_bound_ns(2 * (HARVESTS - harvest)) + i;
 
-        scene_wait(scene, nth_lock(i, locks), waiter, owner, ns, 1);
+        explain(scene, scene_wait(scene, nth_lock(i, locks), waiter, owner, ns, 1), i / locks);
+        for (unsigned reason = i; reason < i + 2; reason++)
+            add_blocked_wait(scene, reason % REASONS, waiter, owner, ns);
         owner.stack = NULL;
         scene_wait(scene, nth_lock(i, locks), waiter, owner, ns, 1);
         *vec_push(&scene->batch.sections) = (struct critical_section){
@@ -101,6 +128,7 @@ int main(int argc, char **argv)
 
     if (!factor || flags_parse(flags, ARRAY_SIZE(flags), 1, argv) < 0)
         return 2;
+    config.log.slow_threshold_ns = 0;
     config.series.max_locks *= factor;
     config.series.max_owner_stacks *= factor;
     config.series.max_callers *= factor;

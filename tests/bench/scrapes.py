@@ -10,7 +10,7 @@ from support.tools import run
 
 from .figure import Effort, Figure
 
-CAPPED_FAMILIES = 8
+CAPPED_FAMILIES = 12
 
 
 def _slowest_format(factor: int) -> tuple[str, float, int]:
@@ -30,7 +30,7 @@ def full_scrape(effort: Effort) -> Iterator[Figure]:
     name, ms, series = _slowest_format(1)
     yield Figure("a scrape with every cap full", ms, "ms", at_most=20,
                  detail=f"{name}, the slowest format, with gzip")
-    yield Figure("classic series with every cap full", series, at_most=5000)
+    yield Figure("classic series with every cap full", series, at_most=6000)
     _, large_ms, large_series = _slowest_format(10)
     # Quadratic growth would give 10. Leaving the CPU's caches costs a little.
     yield Figure("time per series at ten times the caps / at the caps",
