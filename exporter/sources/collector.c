@@ -125,8 +125,8 @@ static void update_status(struct collector *collector, uint64_t now_ns)
                         (struct spent){stats.run_ns, clock_process_ns(), stats.walks,
                                        collector->splits, stats.losses[LOSS_RING_FULL]});
     status->shed = collector->overhead.level;
-    budgets_set(context->facts->control->budgets, context->config,
-                overhead_halvings(&collector->overhead));
+    tracer_set_budgets(context->tracer, context->config, overhead_halvings(&collector->overhead),
+                       now_ns);
 }
 
 static int start(struct collector *collector, const struct filter *filter)

@@ -116,6 +116,39 @@ void budgets_set(struct budget budgets[BUDGETS], const struct config *config, un
     }
 }
 
+static void shorten_backlog(__u64 *due_ns, uint64_t now_ns, unsigned shift)
+{
+    uint64_t free_until_ns = now_ns + BURST_NS, old_ns = LOAD(*due_ns);
+
+    if (old_ns > free_until_ns)
+        STORE(*due_ns, free_until_ns + ((old_ns - free_until_ns) >> shift));
+}
+
+/* A larger budget has shorter steps. If its backlog did not shrink with them, the chances would
+ * plunge, and nothing would be sampled for a while. */
+void tracer_set_budgets(struct tracer *tracer, const struct config *config, unsigned halvings,
+                        uint64_t now_ns)
+{
+    struct budget *budgets = tracer->facts.control->budgets;
+    unsigned steps[BUDGETS];
+
+    for (unsigned id = 0; id < BUDGETS; id++)
+        steps[id] = budgets[id].step_shift;
+    budgets_set(budgets, config, halvings);
+    for (unsigned id = 0; id < BUDGETS; id++) {
+        if (steps[id] <= budgets[id].step_shift)
+            continue;
+
+        unsigned shift = steps[id] - budgets[id].step_shift;
+
+        shorten_backlog(&budgets[id].due_ns, now_ns, shift);
+        for (unsigned i = 0; id < CLASS_BUDGETS && i < tracer->facts.sizes.classes; i++)
+            shorten_backlog(&tracer->classes[i].due_ns[id], now_ns, shift);
+        for (unsigned i = 0; id >= CGROUP_BUDGETS_FROM && i < tracer->facts.sizes.cgroups; i++)
+            shorten_backlog(&tracer->cgroups[i].due_ns[id - CGROUP_BUDGETS_FROM], now_ns, shift);
+    }
+}
+
 struct tracer_stats tracer_stats(const struct tracer *tracer)
 {
     struct tracer_stats stats = {

@@ -45,6 +45,9 @@ bool tracer_read(struct tracer *tracer, uint64_t address, void *to, size_t size)
 
 /* Goes by --stacks.rate, which is halved `halvings` times, and --stacks.threshold. */
 void budgets_set(struct budget budgets[BUDGETS], const struct config *config, unsigned halvings);
+/* The same for the kernel side's budgets, while they are in use. */
+void tracer_set_budgets(struct tracer *tracer, const struct config *config, unsigned halvings,
+                        uint64_t now_ns);
 
 struct tracer_stats {
     uint64_t losses[LOSSES], recursion_misses;

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from support.drill import make_sides, run_together, weighty
+from support.drill import make_sides, run_sides, weighty
 from support.exporter import Exporter
 from support.tools import need, run
 from support.waiting import wait_for
@@ -48,7 +48,7 @@ def contention(exporter, **parameters):
 
 def test_every_filter_works_with_every_grouping_and_other_filter(node, exporter, cgroup):
     sides = make_sides(cgroup)
-    run_together(node, sides)
+    run_sides(node, sides)
     exporter.settle()
 
     for side, other in itertools.permutations(sides):

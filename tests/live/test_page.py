@@ -12,7 +12,7 @@ import pytest
 
 from support import build
 from support.browser import open_browser
-from support.drill import make_sides, report, run_together
+from support.drill import make_sides, report, run_sides
 from support.tools import need
 from support.waiting import wait_for
 
@@ -48,7 +48,7 @@ def prefixed_url(exporter):
 
 def test_a_drill_down_under_load(node, exporter, cgroup, browser, prefixed_url):
     mutex, rwsem = sides = make_sides(cgroup)
-    run_together(node, sides)
+    run_sides(node, sides)
     with node.start_workload("storm", kind="dup", hold=True), \
             node.start_workload("known", lock="pipe", hold=True):
         exporter.wait_for(lambda scrape: scrape.total(

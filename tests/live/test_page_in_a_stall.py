@@ -11,7 +11,7 @@ import pytest
 
 from support.browser import PHONE, open_browser
 from support.cgroups import Cgroup
-from support.drill import Side, make_sides, run_together
+from support.drill import Side, make_sides, run_sides
 from support.exporter import Exporter
 from support.tools import lacking
 from support.waiting import wait_for
@@ -49,11 +49,11 @@ def stage(rig, browser):
         cgroup = Cgroup.create(node)
         stack.callback(cgroup.remove)
         stage = Stage(exporter, cgroup, *make_sides(cgroup), "")
-        run_together(node, (stage.earlier,))
+        run_sides(node, (stage.earlier,))
         exporter.settle()
         browser.visit(f"{stage.page}&window=1m")
         stage.link_to_earlier = browser.link("#controls", "Link to this time").get_attribute("href")
-        run_together(node, (stage.later,))
+        run_sides(node, (stage.later,))
         stuck = cgroup.child("kubepods-burstable-pod0123456789abcdef0123456789abcdef.slice")
         for number in range(STALLS):
             stack.enter_context(node.start_workload(
@@ -208,7 +208,9 @@ def test_it_fits_a_narrow_screen(stage, browser, width):
 
     assert max(measure("html, section, form, .notice", "at.scrollWidth - at.clientWidth")) == 0
     assert min(measure("td.name", "at.clientWidth")) > 150
-    assert max(measure("#threads bdi, #locks .name a", "at.getClientRects().length")) == 1
+    # A name may take a second line only if it is longer than its column.
+    names = measure("#threads bdi, #locks .name a", "[at.textContent, at.getClientRects().length]")
+    assert names and all(lines <= 1 + (len(name) > 18) for name, lines in names), names
 
 
 def test_it_follows_the_colour_scheme(stage, browser):

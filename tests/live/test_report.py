@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from support import build
-from support.drill import make_sides, report, run_together, weighty
+from support.drill import make_sides, report, run_sides, weighty
 from support.exporter import run_confined, start_confined
 from support.waiting import wait_for
 
@@ -53,7 +53,7 @@ def test_groupings_and_filters_of_two_workloads_at_once(node, exporter, cgroup):
     ]
     running = [start_report(node, "--json", *arguments) for arguments, _, _ in cases]
     try:
-        run_together(node, sides)
+        run_sides(node, sides)
     finally:
         answers = [json.loads(interrupt(node, *one)) for one in running]
 

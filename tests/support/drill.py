@@ -1,6 +1,5 @@
 """Two known workloads that differ in everything, and what each query must say about them."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,9 +52,10 @@ def make_sides(cgroup: Cgroup) -> tuple[Side, Side]:
                  cgroup.child("b/waiters"), cgroup.child("b/owners")))
 
 
-def run_together(node: Node, sides: tuple[Side, ...]) -> None:
-    with ExitStack() as stack:
-        for side, process in [(side, stack.enter_context(side.start(node))) for side in sides]:
+def run_sides(node: Node, sides: tuple[Side, ...]) -> None:
+    """In turn, or each would also wait while the other moves into its cgroups."""
+    for side in sides:
+        with side.start(node) as process:
             side.truth = process.result()
 
 
