@@ -127,7 +127,7 @@ const struct family families[FAMILIES] = {
         .help = "Stack walks that were charged to a budget."},
     [DETAIL_SHED] = {"klock_detail_shed", GAUGE,
         .help = "0 within --overhead.limit. Past it, 1, and each "
-                "level above halves the stack samples."},
+                "level above halves the stack samples. Lost samples raise it too."},
     [HARVEST_DURATION] = {"klock_harvest_duration_seconds", GAUGE,
         .help = "How long the last harvest took."},
     [LAST_HARVEST] = {"klock_last_harvest_timestamp_seconds", GAUGE,
