@@ -11,6 +11,7 @@ from pytest import approx
 
 from support.blocked import TRACED_LOCK, check_a_stall, share, slow, time_lost, wait_in_flight
 from support.exporter import run_confined
+from support.known import waited
 from support.scenes import FOREVER_MS, held, is_asleep_in
 from support.waiting import wait_for
 
@@ -178,7 +179,7 @@ def check_a_mutex_wait_is_a_blocked_wait(node, exporter, cgroup):
         truth = node.workload("known", rounds=4, ms=200, waiter_cgroup=waiters.directory)
 
     lost = time_lost(change, waiters)
-    assert lost["lock"] == approx(sum(truth["waits"]), rel=0.1) and share(lost, "lock") > 0.9
+    assert lost["lock"] == waited(truth, rel=0.1) and share(lost, "lock") > 0.9
     assert change.total("klock_wait_seconds_count") == 0
     wait = slow(exporter, source="blocked", tid=truth["waiters"][0]["tid"])["waits"][0]
     assert (wait["reason"], wait["owner"]["tid"]) == ("lock", truth["owner"]["tid"])

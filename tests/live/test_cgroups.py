@@ -9,6 +9,7 @@ import uuid
 import pytest
 
 from support.exporter import run_confined
+from support.known import waited
 from support.tools import need, run
 
 SUFFERED = "klock_cgroup_wait_seconds_total"
@@ -18,21 +19,22 @@ LOCK = "file.f_pos_lock"
 
 
 def stall(node, owner, waiter, rounds=4, ms=50):
-    truth = node.workload("known", rounds=rounds, ms=ms, owner_cgroup=owner.directory,
-                          waiter_cgroup=waiter.directory)
-    return sum(truth["waits"])
+    return node.workload("known", rounds=rounds, ms=ms, owner_cgroup=owner.directory,
+                         waiter_cgroup=waiter.directory)
 
 
 @pytest.mark.guests("6.12")
 def test_suffering_and_blame_land_on_the_right_cgroups(node, exporter, cgroup):
     culprit, victim, loner = (cgroup.child(name) for name in ["culprit", "victim", "loner"])
     with exporter.measure() as change:
-        between = stall(node, culprit, victim, ms=100)
-        within = stall(node, loner, loner, ms=100)
+        between = waited(stall(node, culprit, victim, ms=100))
+        within = waited(stall(node, loner, loner, ms=100))
 
-    assert change.total(SUFFERED, cgroup=victim.path) == pytest.approx(between, rel=0.05)
+    assert change.total(SUFFERED, cgroup=victim.path) == between
     assert change.total("klock_cgroup_contentions_total", cgroup=victim.path) >= 4
-    assert change.total(SUFFERED, cgroup=loner.path) == pytest.approx(within, rel=0.05)
+    assert change.total(SUFFERED, cgroup=loner.path) == within
+    assert change.total(BLAMED, cgroup=culprit.path, victim="other", lock=LOCK) == between
+    assert change.total(BLAMED, cgroup=loner.path, victim="self", lock="") == within
     assert change.total(BLAMED, cgroup=culprit.path, victim="other", lock=LOCK) == pytest.approx(
         between, rel=0.05)
     assert change.total(BLAMED, cgroup=loner.path, victim="self", lock="") == pytest.approx(
@@ -45,13 +47,13 @@ def test_suffering_and_blame_land_on_the_right_cgroups(node, exporter, cgroup):
 def test_a_subtree_total_has_all_descendants_even_once_removed(node, start_exporter, cgroup):
     exporter = start_exporter("--series.min-wait=0")
     near, deep = cgroup.child("a/near"), cgroup.child("b/c/d/deep")
-    truth = stall(node, near, near, rounds=2) + stall(node, near, deep, rounds=2)
+    first, second = (stall(node, near, waiter, rounds=2) for waiter in (near, deep))
     near.remove()
     scrape = exporter.settle()
 
     below = scrape.total(SUFFERED, cgroup=re.compile(f"^{cgroup.path}/"))
     assert scrape.value(SUBTREE, cgroup=cgroup.path) == pytest.approx(below, rel=1e-6)
-    assert below == pytest.approx(truth, rel=0.05)
+    assert below == waited({key: first[key] + second[key] for key in ("certain", "waits")})
     assert scrape.value(SUBTREE, cgroup=f"{cgroup.path}/b") == pytest.approx(
         scrape.value(SUFFERED, cgroup=f"{cgroup.path}/b/c"), rel=1e-6)
     for ancestor, count in [(cgroup.path, 4), (f"{cgroup.path}/b/c/d", 2)]:
@@ -89,7 +91,7 @@ def test_pods_are_named_under_every_runtime(node, start_exporter, cgroup, tmp_pa
     scrape = exporter.wait_for(lambda scrape: set(scrape.by("pod", BLAMED)) >= set(pods), "pods")
     for name, (path, leaf) in pods.items():
         [series] = scrape.samples(SUFFERED, pod=name)
-        assert series.value == pytest.approx(truths[name], rel=0.2)
+        assert series.value == waited(truths[name], rel=0.2)
         assert series.labels == {
             "cgroup": f"{cgroup.path}/{path}" if level == "pod"
             else leaf.path.removesuffix("/container"),
@@ -120,7 +122,7 @@ def test_10000_brief_cgroups_leave_series_and_memory_bounded(node, exporter, cgr
     assert change.total("klock_cgroup_contentions_total") >= 10_000
     with exporter.measure() as change:
         truth = stall(node, cgroup.child("owner"), cgroup.child("late"))
-    assert change.total(SUFFERED, cgroup=f"{cgroup.path}/late") == pytest.approx(truth, rel=0.05)
+    assert change.total(SUFFERED, cgroup=f"{cgroup.path}/late") == waited(truth)
 
 
 def test_without_cgroup_v2_the_feature_is_off_and_says_why(node, start_exporter, tmp_path):

@@ -5,11 +5,10 @@ import socket
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 from support.exporter import SHIPPED, run_confined
 from support.guest import Guest
-from support.known import top_lock
+from support.known import top_lock, waited
 
 LISTEN = "--web.listen-address=127.0.0.1:0"
 
@@ -95,11 +94,10 @@ def test_hidden_symbols_cost_the_names_but_not_the_counts(node, start_exporter):
         pytest.skip("this machine shows kernel addresses to everyone")
     exporter = start_exporter(capabilities=capabilities)
     with exporter.measure() as change:
-        waits = node.workload("known", rounds=4, ms=100)["waits"]
+        truth = node.workload("known", rounds=4, ms=100)
 
     assert "CAP_SYSLOG" in exporter.log
     assert "CAP_SYSLOG" in run_confined(node, "check", capabilities=capabilities).output
     assert not change.feature("function_names")
-    assert change.total("klock_wait_seconds_sum", **top_lock(change, type="mutex")) == approx(
-        sum(waits), rel=0.05)
+    assert change.total("klock_wait_seconds_sum", **top_lock(change, type="mutex")) == waited(truth)
     assert not re.search(r"ffff[0-9a-f]{12}", exporter.log + exporter.get("/metrics").text)

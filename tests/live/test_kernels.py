@@ -6,12 +6,11 @@ import struct
 from pathlib import Path
 
 import pytest
-from pytest import approx
 
 from support.blocked import wait_in_flight
 from support.explained import check_the_api_explains
 from support.exporter import run_confined
-from support.known import check_a_known_wait, contention, seconds_by_name
+from support.known import check_a_known_wait, contention, seconds_by_name, waited
 from support.scenes import held
 from support.waiting import wait_for
 
@@ -35,12 +34,6 @@ def test_known_stalls_are_explained(node, start_exporter):
     assert change.feature("slab_names") == (node.architecture.name == "amd64")
     check_the_api_explains(node, exporter)
     check_a_stall_in_flight(node, exporter, "file_lock")
-
-
-@pytest.mark.guests("6.12")
-def test_no_program_has_to_fall_back_to_a_simpler_build(shared_exporter):
-    """That would cost names and owners, and every count would still be right."""
-    assert "failed to load" not in shared_exporter("--log.level=debug").log
 
 
 @pytest.fixture
@@ -76,11 +69,10 @@ def test_hidden_addresses_cost_what_the_exporter_says_they_cost(hardened, start_
                               ("reader", "inode.i_rwsem", "unknown")]:
         with exporter.measure() as change:
             truth = node.workload("known", lock=kind, rounds=4, ms=200)
-        waited = approx(sum(truth["waits"]), rel=0.05)
-        assert change.total("klock_lock_wait_seconds_total", lock=lock) == waited
+        assert change.total("klock_lock_wait_seconds_total", lock=lock) == waited(truth)
         assert set(change.blame()) == {"unknown"}
         assert seconds_by_name(contention(exporter, by="owner_thread", lock=lock,
-                                          tid=truth["waiters"][0]["tid"]))[owner] == waited
+                                          tid=truth["waiters"][0]["tid"]))[owner] == waited(truth)
     assert [change.feature(name) for name in ["owner_field", "owner_wake_hook", "owner_tick"]] == [
         True, False, False]
 

@@ -10,7 +10,7 @@ from pytest import approx
 from support import bpf
 from support.exporter import Exporter
 from support.guest import Guest
-from support.known import check_a_known_wait, top_lock
+from support.known import check_a_known_wait, top_lock, waited
 from support.mixed import STORMS
 from support.waiting import wait_for
 
@@ -24,9 +24,9 @@ def long_mutex_waits(change):
 
 def assert_recovered(node, exporter):
     with exporter.measure() as change:
-        waits = node.workload("known", rounds=3, ms=150)["waits"]
+        truth = node.workload("known", rounds=3, ms=150)
     assert long_mutex_waits(change) == 3
-    assert change.blamed_on("ksys_read") == approx(sum(waits), rel=0.05), change.blame()
+    assert change.blamed_on("ksys_read") == waited(truth), change.blame()
     assert change.total("klock_waiters", **top_lock(change, type="mutex")) == 0
 
 
@@ -90,18 +90,18 @@ def test_tiny_maps_lose_nothing_uncounted_and_recover(node, start_exporter, cgro
         for kind in STORMS:
             node.workload("storm", kind=kind, seconds=0.2)
     assert change.value("klock_dropped_total", reason="ring_full") > 0
-    waited = expected.total("klock_contentions_total")
+    count = expected.total("klock_contentions_total")
     lost = change.value("klock_dropped_total", reason="waiters_full")
-    assert waited > 1000
+    assert count > 1000
     for counts in ("klock_wait_seconds_count", "klock_cgroup_contentions_total"):
-        assert change.total(counts) + lost == approx(waited, rel=0.05), counts
+        assert change.total(counts) + lost == approx(count, rel=0.05), counts
 
     def has_room_again():
         """Until entries come free, a wait counts under `other`, and as a loss."""
         with exporter.measure() as later:
-            [wait] = node.workload("known", ms=150)["waits"]
+            truth = node.workload("known", ms=150)
         assert long_mutex_waits(later) == 1
-        blamed = later.blamed_on("ksys_read") == approx(wait, rel=0.05)
+        blamed = later.blamed_on("ksys_read") == waited(truth)
         assert blamed or later.by("reason", "klock_dropped_total"), later.blame()
         return blamed
 

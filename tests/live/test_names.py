@@ -111,6 +111,12 @@ def test_the_hints_for_globals_agree_with_the_kernels_own_symbols(exporter):
     assert int(re.search(r"hints locate (\d+) of", log)[1]) > 100
 
 
+@pytest.mark.guests("6.12")
+def test_no_program_has_to_fall_back_to_a_simpler_build(exporter):
+    """That would cost names and owners, and every count would still be right."""
+    assert "failed to load" not in exporter.log
+
+
 def test_a_symbol_file_for_another_kernel_is_refused(node, tmp_path):
     path = tmp_path / "System.map"
     path.write_text("ffffffff81000000 T _stext\nffffffff81000100 T schedule\n"

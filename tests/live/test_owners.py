@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from support.exporter import run_confined
-from support.known import OWNER, lock_type, owner_threads, top_lock
+from support.known import OWNER, lock_type, owner_threads, top_lock, waited
 from support.scrape import bucketed
 from support.tools import need, run
 
@@ -68,10 +68,10 @@ def test_each_owner_in_a_hand_over_gets_its_own_share(node, shared_exporter):
 def test_the_reader_that_holds_an_rwsem_is_blamed(node, shared_exporter, workload, options):
     exporter = shared_exporter()
     with exporter.measure() as change:
-        waits = node.workload(workload, rounds=8, ms=50, **options)["waits"]
+        truth = node.workload(workload, rounds=8, ms=50, **options)
 
     lock = top_lock(change, type=lock_type(node, "reader"))
-    assert change.blamed_on("iterate_dir", **lock) == approx(sum(waits), rel=0.1), change.blame()
+    assert change.blamed_on("iterate_dir", **lock) == waited(truth, rel=0.1), change.blame()
     assert change.blamed_on("futex", **lock) == 0  # where the reader that left is asleep
 
 
@@ -92,9 +92,9 @@ def test_a_running_owner_is_blamed(node, shared_exporter):
         waits = node.workload("running-owner", rounds=4, mib=64 if node.is_guest else 256)["waits"]
 
     lock = {"lock": "mm_struct.mmap_lock"}
-    waited = change.total("klock_wait_seconds_sum", **lock)
-    assert waited > 0.5 * sum(waits)
-    assert change.blamed_on("munmap", **lock) > 0.9 * min(waited, sum(waits)), change.blame(**lock)
+    traced = change.total("klock_wait_seconds_sum", **lock)
+    assert traced > 0.5 * sum(waits)
+    assert change.blamed_on("munmap", **lock) > 0.9 * min(traced, sum(waits)), change.blame(**lock)
 
 
 def test_the_owner_of_a_long_spinlock_hold_is_blamed_on_request(node, start_exporter):
@@ -106,9 +106,9 @@ def test_the_owner_of_a_long_spinlock_hold_is_blamed_on_request(node, start_expo
         waits = node.workload("long-spin", rounds=10)["waits"]
 
     lock = {"lock": "sighand_struct.siglock"}
-    waited = change.total("klock_wait_seconds_sum", **lock)
-    assert waited > 0.5 * sum(waits)
-    assert change.blamed_on("do_sigaction", **lock) > 0.8 * waited, change.blame(**lock)
+    traced = change.total("klock_wait_seconds_sum", **lock)
+    assert traced > 0.5 * sum(waits)
+    assert change.blamed_on("do_sigaction", **lock) > 0.8 * traced, change.blame(**lock)
 
 
 @pytest.mark.guests
@@ -132,10 +132,10 @@ def test_in_a_storm_only_its_threads_are_blamed_and_no_wait_is_a_phantom(node, s
 @pytest.mark.guests
 def test_without_the_hook_a_reader_is_unknown_rather_than_guessed(node, start_exporter):
     with start_exporter("--owner.release-hook=off").measure() as change:
-        waits = node.workload("stale-reader", rounds=4, ms=100)["waits"]
+        truth = node.workload("stale-reader", rounds=4, ms=100)
 
     lock = top_lock(change, type=lock_type(node, "reader"))
-    assert change.blamed_on("^unknown$", **lock) == approx(sum(waits), rel=0.05), change.blame()
+    assert change.blamed_on("^unknown$", **lock) == waited(truth), change.blame()
 
 
 def test_callers_in_a_storm_get_their_true_shares(node, start_exporter):
@@ -165,8 +165,8 @@ def test_one_long_wait_in_a_storm_gets_both_its_stacks(node, exporter):
         storm.finish()
 
     lock = top_lock(change, type="mutex")
-    waited = change.total("klock_caller_wait_seconds_total", caller="pipe_fcntl", **lock)
-    assert 0.019 <= waited <= wait
+    traced = change.total("klock_caller_wait_seconds_total", caller="pipe_fcntl", **lock)
+    assert 0.019 <= traced <= wait
     # Only this wait's owner is in a page fault.
     assert 0.019 <= change.blamed_on("pipe_write.*handle_userfault", **lock) <= wait, change.blame()
 

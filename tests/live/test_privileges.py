@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support.exporter import CAPABILITIES, SHIPPED
-from support.known import OWNER
+from support.known import OWNER, waited
 
 
 def held(node, exporter):
@@ -34,7 +34,7 @@ def test_every_thread_drops_them_and_tracing_goes_on(node, start_exporter):
 
     with exporter.measure() as change:
         truth = node.workload("known", lock="reader", ms=200)
-    assert change.blamed_on(OWNER["reader"]) == pytest.approx(sum(truth["waits"]), rel=0.1)
+    assert change.blamed_on(OWNER["reader"]) == waited(truth, rel=0.1)
     assert exporter.get("/api/v1/contention").json()["rows"]
     assert held(node, exporter) == for_modules(node)
     assert "capabilities" not in exporter.log

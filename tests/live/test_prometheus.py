@@ -7,7 +7,7 @@ import statistics
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from support.known import lock_type, owner_pattern, top_lock
+from support.known import OWNER, lock_type, top_lock
 from support.prometheus import MODES
 from support.tools import need, run
 
@@ -40,11 +40,12 @@ def test_a_first_stall_shows_in_increase_and_quantiles_in_both_modes(node, start
     for server in servers:
         server.wait_for("klock_contentions_total")
     with exporter.measure() as change:
-        waits = node.workload("known", lock="mutex", rounds=ROUNDS, ms=46)["waits"]
+        truth = node.workload("known", lock="mutex", rounds=ROUNDS, ms=46)
+    certain, waits = truth["certain"], truth["waits"]
 
     lock = top_lock(change, type=lock_type(node, "mutex"))
     [stack, *_] = change.by("owner_stack", "klock_owner_wait_seconds_sum", **lock)
-    assert re.search(owner_pattern(node, "mutex"), change.frames(stack))
+    assert re.search(OWNER["mutex"], change.frames(stack))
     selector = f'lock="{lock["lock"]}",type="{lock["type"]}"'
     # The middle one of the known waits, however many short ones the machine has added.
     share = 1 - ROUNDS / 2 / exporter.scrape().total("klock_wait_seconds_count", **lock)
@@ -55,10 +56,10 @@ def test_a_first_stall_shows_in_increase_and_quantiles_in_both_modes(node, start
             increase(server.mode, "klock_wait_seconds", selector),
             increase(server.mode, "klock_owner_wait_seconds", f'{selector},owner_stack="{stack}"'),
         ]:
-            [result] = server.wait_for(f"{expression} > {0.9 * sum(waits)}", timeout=20)
+            [result] = server.wait_for(f"{expression} > {0.9 * sum(certain)}", timeout=20)
             assert result.value < 2.5 * sum(waits)  # increase() extrapolates
         [median] = server.query(quantile(server.mode, share, selector))
-        assert bucket(server.mode, 0.95 * statistics.median_low(waits)) <= bucket(
+        assert bucket(server.mode, 0.95 * statistics.median_low(certain)) <= bucket(
             server.mode, median.value) <= bucket(server.mode, statistics.median_high(waits))
 
     run(need("promtool"), "check", "metrics", input=exporter.get("/metrics").text)

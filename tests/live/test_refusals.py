@@ -3,12 +3,11 @@
 import re
 
 import pytest
-from pytest import approx
 
 from support import build
 from support.blocked import wait_in_flight
 from support.exporter import SHIPPED
-from support.known import OWNER
+from support.known import OWNER, waited
 from support.scenes import held
 from support.waiting import wait_for
 
@@ -33,26 +32,26 @@ def start_refusing(node, start_exporter, tmp_path):
 
 def count_a_known_wait(node, exporter):
     with exporter.measure() as change:
-        waited = approx(sum(node.workload("known", rounds=3, ms=150)["waits"]), rel=0.05)
-    assert change.total("klock_lock_wait_seconds_total", lock="file.f_pos_lock") == waited
-    return change, waited
+        total = waited(node.workload("known", rounds=3, ms=150))
+    assert change.total("klock_lock_wait_seconds_total", lock="file.f_pos_lock") == total
+    return change, total
 
 
 def test_without_the_release_tracepoint_a_sleeping_owner_is_blamed(node, start_refusing):
     if node.version < (7, 2):
         pytest.skip("this kernel has no such tracepoint")
     exporter = start_refusing("klock_release", "--owner.release-hook=on")
-    change, waited = count_a_known_wait(node, exporter)
+    change, total = count_a_known_wait(node, exporter)
     assert not change.feature("owner_release_tracepoint")
-    assert change.blamed_on(OWNER["mutex"]) == waited, change.blame()
+    assert change.blamed_on(OWNER["mutex"]) == total, change.blame()
 
 
 def test_without_the_timer_a_sleeping_owner_is_blamed(node, start_refusing):
     exporter = start_refusing("klock_tick", "--collector.critical", "--critical.source=timer",
                               capabilities=SHIPPED | {"SYS_ADMIN"})
-    change, waited = count_a_known_wait(node, exporter)
+    change, total = count_a_known_wait(node, exporter)
     assert not change.feature("critical_timer")
-    assert change.blamed_on(OWNER["mutex"]) == waited, change.blame()
+    assert change.blamed_on(OWNER["mutex"]) == total, change.blame()
 
 
 def test_without_looks_at_waits_in_flight_a_wait_is_counted(node, start_refusing):

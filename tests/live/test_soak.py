@@ -4,10 +4,9 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pytest import approx
 
 from support import debian
-from support.known import lock_type, owner_pattern, top_lock
+from support.known import OWNER, lock_type, top_lock, waited
 from support.mixed import stress
 from support.scenes import play
 from support.waiting import wait_for
@@ -79,7 +78,6 @@ def test_cpus_and_modules_come_and_go_under_load(request, rig, node, shared_expo
     wait_for(lambda: exporter.resident_bytes() - before <= 12 * MIB, "the heap to be trimmed")
 
     with exporter.measure() as change:
-        waits = node.workload("known", rounds=3, ms=150, waiter_cpu=3)["waits"]
+        truth = node.workload("known", rounds=3, ms=150, waiter_cpu=3)
     lock = top_lock(change, type=lock_type(node, "mutex"))
-    blamed = change.blamed_on(owner_pattern(node, "mutex"), **lock)
-    assert blamed == approx(sum(waits), rel=0.05), change.blame()
+    assert change.blamed_on(OWNER["mutex"], **lock) == waited(truth), change.blame()

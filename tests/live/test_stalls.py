@@ -5,7 +5,7 @@ import re
 import pytest
 from pytest import approx
 
-from support.known import OWNER, contention, seconds_by_name
+from support.known import OWNER, contention, seconds_by_name, waited
 
 STUCK, OLDEST = "klock_stuck_wait_seconds", "klock_oldest_wait_seconds"
 
@@ -34,10 +34,10 @@ def test_among_a_thousand_stuck_locks_a_new_stall_shows_with_its_owner(node, cro
 
 def test_among_a_thousand_stuck_locks_a_reader_is_blamed(node, crowded_exporter):
     with crowded_exporter.measure() as change:
-        [wait] = node.workload("known", lock="reader", ms=500)["waits"]
+        truth = node.workload("known", lock="reader", ms=500)
 
     blamed = change.blamed_on(OWNER["reader"], lock="inode.i_rwsem")
-    assert blamed == approx(wait, rel=0.05), change.blame()
+    assert blamed == waited(truth), change.blame()
 
 
 def test_a_crowd_of_brief_owners_is_blamed_for_its_victims_wait(node, exporter, cgroup):

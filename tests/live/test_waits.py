@@ -7,8 +7,7 @@ import pytest
 from pytest import approx
 
 from support import build
-from support.known import OWNER, lock_type, top_lock
-from support.scrape import bucketed
+from support.known import OWNER, lock_type, top_lock, waited
 from support.tools import need
 from support.waiting import wait_for
 
@@ -20,23 +19,24 @@ LONG = 2**-6
 @pytest.mark.parametrize("kind", ["mutex", "rwsem"])
 def test_known_waits_land_in_their_buckets_and_blame_their_owner(node, shared_exporter, kind):
     with shared_exporter().measure() as change:
-        waits = node.workload("known", lock=kind, rounds=40, ms=50)["waits"]
+        truth = node.workload("known", lock=kind, rounds=40, ms=50)
 
     lock = top_lock(change, type=lock_type(node, kind))
     seen = change.buckets("klock_wait_seconds", mode="write", **lock)
-    expected = bucketed(waits, seen)
-    long_buckets = {bound: count for bound, count in seen.items() if bound > LONG}
-    assert long_buckets == approx({bound: expected[bound] for bound in long_buckets}, abs=1)
-    assert sum(long_buckets.values()) == approx(40, abs=1)
-    assert change.total("klock_wait_seconds_sum", **lock) == approx(sum(waits), rel=0.02)
-    blamed = change.blamed_on(OWNER[kind], **lock)
-    assert blamed == approx(sum(waits), rel=0.05), change.blame()
+    for bound in (bound for bound in seen if bound >= LONG):
+        least, most = (sum(seconds > bound for seconds in truth[key])
+                       for key in ("certain", "waits"))
+        longer = sum(count for above, count in seen.items() if above > bound)
+        assert least <= longer <= most + 1, (bound, seen, truth)
+    assert sum(count for bound, count in seen.items() if bound > LONG) == approx(40, abs=1)
+    assert change.total("klock_wait_seconds_sum", **lock) == waited(truth, rel=0.02)
+    assert change.blamed_on(OWNER[kind], **lock) == waited(truth), change.blame()
 
     for total, histogram in [("contentions", "count"), ("wait_seconds", "sum")]:
         assert change.total(f"klock_lock_{total}_total", **lock) == approx(
             change.total(f"klock_wait_seconds_{histogram}", **lock))
     assert change.value("klock_long_waits_total", type=lock["type"], over="0.01") >= 40
-    assert change.value("klock_wait_max_seconds", **lock) >= 0.95 * sorted(waits)[20]
+    assert change.value("klock_wait_max_seconds", **lock) >= sorted(truth["certain"])[20]
     assert change.total("klock_aborted_waits_total", **lock) == 0
 
 
@@ -56,12 +56,12 @@ def test_a_stuck_waiter_shows_while_it_is_stuck(node, shared_exporter):
         [oldest] = stuck_for(3)(during)
         assert oldest.value <= time.monotonic() - began
         assert during.value("klock_waiters", **oldest.labels) == 3
-        waits = stall.result()["waits"]
+        truth = stall.result()
 
     assert not stuck_for(1)(change)
     assert change.total("klock_waiters", **oldest.labels) == 0
     assert not change.samples("klock_stuck_wait_seconds", **oldest.labels)
-    assert change.total("klock_wait_seconds_sum", **oldest.labels) == approx(sum(waits), rel=0.02)
+    assert change.total("klock_wait_seconds_sum", **oldest.labels) == waited(truth, rel=0.02)
     assert change.value("klock_long_waits_total", type=kind, over="1") == 3
 
 
@@ -69,14 +69,16 @@ def test_a_stuck_waiter_shows_while_it_is_stuck(node, shared_exporter):
 def test_a_killed_waiter_counts_as_aborted_and_leaves_nothing_behind(node, shared_exporter):
     exporter = shared_exporter()
     with exporter.measure() as change:
-        waits = node.workload("killed", ms=300)["waits"]
+        truth = node.workload("killed", ms=300)
 
     lock = top_lock(change, type=lock_type(node, "reader"))
     assert change.total("klock_aborted_waits_total", **lock) == 1
     assert change.value("klock_long_waits_total", type=lock["type"], over="0.1") == 2
-    assert change.total("klock_wait_seconds_sum", mode="read", **lock) == approx(waits[1], rel=0.1)
+    read = change.total("klock_wait_seconds_sum", mode="read", **lock)
+    assert 0.9 * truth["certain"][1] <= read <= 1.1 * truth["waits"][1], truth
     # The killed reader left before the release that shows its owner.
-    assert 0.9 * waits[0] <= change.blamed_on(OWNER["reader"], **lock) <= sum(waits), change.blame()
+    blamed = change.blamed_on(OWNER["reader"], **lock)
+    assert 0.9 * truth["certain"][0] <= blamed <= sum(truth["waits"]), change.blame()
     exporter.wait_for(lambda scrape: scrape.total("klock_waiters", **lock) == 0, "no waiters", 5)
 
 

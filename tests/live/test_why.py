@@ -8,12 +8,12 @@ import time
 from datetime import datetime, timezone
 
 import pytest
-from pytest import approx
 
 from support import build
 from support.blocked import contention, slow
 from support.drill import report
 from support.exporter import SHIPPED, run_confined
+from support.known import waited
 from support.scenes import held, play
 from support.waiting import wait_for
 from support.why import check_the_words, gist, tells, why
@@ -100,9 +100,9 @@ def test_an_incident_is_explained(node, shared_exporter, cgroup, incident):
 def test_repeats_are_one_finding_with_the_time_that_the_victim_lost(node, shared_exporter, cgroup):
     exporter = shared_exporter()
     with exporter.measure():
-        waits = node.workload("known", rounds=5, ms=60, waiter_cgroup=cgroup.directory)["waits"]
+        truth = node.workload("known", rounds=5, ms=60, waiter_cgroup=cgroup.directory)
     [finding] = why(exporter, cgroup=cgroup.path, type="mutex")["findings"]
-    assert (finding["count"], finding["seconds"]) == (5, approx(sum(waits), rel=0.05))
+    assert (finding["count"], finding["seconds"]) == (5, waited(truth))
     assert not finding["ongoing"] and " in 5 waits, in lseek, " in finding["text"]
 
 

@@ -4,9 +4,8 @@ import json
 import signal
 from typing import Any
 
-import pytest
-
 from .exporter import Exporter
+from .known import waited
 from .node import Node
 from .process import Process
 from .waiting import wait_for
@@ -22,7 +21,7 @@ def _check(answer: Any, truth: Any) -> None:
                 if (finding["waiter"]["tid"], finding["source"]) == (waiter["tid"], "locks")]
     assert findings, answer
     finding = findings[0]
-    assert finding["seconds"] == pytest.approx(sum(truth["waits"]), rel=0.05), finding
+    assert finding["seconds"] == waited(truth), finding
     assert finding["chain"][0]["tid"] == truth["owner"]["tid"], finding
     assert finding["cause"] == "user_space", f"{finding['text']} {answer['warnings']}"
     assert "klock-waiter" in finding["text"] and "klock-owner" in finding["text"]

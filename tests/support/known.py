@@ -17,9 +17,11 @@ OWNER = {"mutex": "ksys_read", "rwsem": "_file_write_iter", "truncate": "_file_w
          "reader": "iterate_dir", "pipe": "pipe_write", "pipe-fcntl": "pipe_write"}
 
 
-def owner_pattern(node: Node, kind: str) -> str:
-    """What must be blamed for a known wait on this node."""
-    return OWNER[kind]
+def waited(truth: Any, rel: float = 0.05) -> Any:
+    """Equals the total of a workload's waits. A waiter's clock also runs while it has no CPU before
+    or after its wait, so the total may be as little as the part that was certainly spent in it."""
+    least, most = (1 - rel) * sum(truth["certain"]), (1 + rel) * sum(truth["waits"])
+    return pytest.approx((least + most) / 2, abs=(most - least) / 2)
 
 
 def lock_type(node: Node, kind: str) -> str:
@@ -70,14 +72,11 @@ def owner_threads(exporter: Exporter, lock: str, tasks: list[Any]) -> tuple[floa
 
 def check_a_known_wait(node: Node, exporter: Exporter, **options: object) -> Scrape:
     """Expects a stall to be measured and named, and returns the difference that it made."""
-    if node.is_guest:  # the emulator translates code on its first use, within the waiter's clock
-        node.workload("known", lock="mutex", rounds=2, ms=10, **options)
     with exporter.measure() as change:
         truth = node.workload("known", lock="mutex", rounds=4, ms=100, **options)
-    waited = pytest.approx(sum(truth["waits"]), rel=0.05)
     by_lock = change.by("lock", "klock_lock_wait_seconds_total")
     # Without the slab's evidence, as on older arm64 kernels, the function may have to name it.
     names = ["file.f_pos_lock"] + ["@__fdget_pos"] * (not change.feature("slab_names"))
-    assert sum(by_lock.get(name, 0) for name in names) == waited, by_lock
-    assert change.blamed_on(OWNER["mutex"]) == waited
+    assert sum(by_lock.get(name, 0) for name in names) == waited(truth), by_lock
+    assert change.blamed_on(OWNER["mutex"]) == waited(truth)
     return change

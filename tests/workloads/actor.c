@@ -89,7 +89,7 @@ static bool is_blocked(const struct actor *actor)
     return comm_end && comm_end[2] == 'D';
 }
 
-void actor_wait_blocked(const struct actor *actor)
+void actor_wait_blocked(struct actor *actor)
 {
     uint64_t deadline_ns = now_ns() + PATIENCE_NS;
 
@@ -98,6 +98,7 @@ void actor_wait_blocked(const struct actor *actor)
             die("thread %d was meant to wait for a lock, and did not", actor->tid);
         sleep_ns(POLL_NS);
     }
+    actor->blocked_ns = now_ns();
 }
 
 uint64_t actor_wait_ns(struct actor *actor)

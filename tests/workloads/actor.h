@@ -20,6 +20,7 @@ struct actor {
     struct actor_options options;
     pid_t pid, tid;
     _Atomic uint64_t began_ns, ended_ns; /* of the latest call; 0 until then */
+    uint64_t blocked_ns;                 /* when actor_wait_blocked last returned */
     sem_t go, done;
     bool stopping;
     pthread_t thread;
@@ -28,7 +29,7 @@ struct actor {
 struct actor *actor_start(struct actor_options options);
 void actor_call(struct actor *actor);
 /* Returns once the call is in an uninterruptible sleep, as it is when it waits for a lock. */
-void actor_wait_blocked(const struct actor *actor);
+void actor_wait_blocked(struct actor *actor);
 /* Waits for the call to return, and gives its length. */
 uint64_t actor_wait_ns(struct actor *actor);
 void actor_stop(struct actor *actor);

@@ -199,14 +199,37 @@ static void print_cast(const struct actor *owner, struct actor **waiters, size_t
     printf("]");
 }
 
+/* The kernel's part of a call lies between these. On a busy machine they are milliseconds apart. */
+struct wait {
+    uint64_t call_ns;    /* by the waiter's own clock */
+    uint64_t certain_ns; /* from being seen asleep until the owner was let go */
+};
+
+static uint64_t end_hold(struct target *target, struct actor *owner)
+{
+    uint64_t released_ns = now_ns();
+
+    stall_release(&target->stall);
+    actor_wait_ns(owner);
+    return released_ns;
+}
+
+static struct wait wait_of(struct actor *waiter, uint64_t released_ns)
+{
+    return (struct wait){actor_wait_ns(waiter), released_ns - waiter->blocked_ns};
+}
+
 static void print_result(const struct actor *owner, struct actor **waiters, size_t count,
-                         const uint64_t *waits_ns, size_t wait_count)
+                         const struct wait *waits, size_t wait_count)
 {
     printf("{");
     print_cast(owner, waiters, count);
     printf(", \"waits\": [");
     for (size_t i = 0; i < wait_count; i++)
-        printf("%s%.9f", i ? ", " : "", to_seconds(waits_ns[i]));
+        printf("%s%.9f", i ? ", " : "", to_seconds(waits[i].call_ns));
+    printf("], \"certain\": [");
+    for (size_t i = 0; i < wait_count; i++)
+        printf("%s%.9f", i ? ", " : "", to_seconds(waits[i].certain_ns));
     printf("]}\n");
 }
 
@@ -222,7 +245,7 @@ WORKLOAD(known, "waits of a known length; with --waiters, a convoy")
     size_t rounds = (size_t)option_number("rounds", 1);
     size_t count = (size_t)option_number("waiters", 1);
     uint64_t hold_ns = option_ms_as_ns("ms", 50);
-    uint64_t *waits_ns = shared_alloc(rounds * count * sizeof(uint64_t));
+    struct wait *waits = shared_alloc(rounds * count * sizeof(*waits));
     struct actor **waiters = shared_alloc(count * sizeof(void *));
     struct target target = {.drain_fd = -1};
     char byte;
@@ -236,18 +259,17 @@ WORKLOAD(known, "waits of a known length; with --waiters, a convoy")
         begin_hold(&target, owner);
         uint64_t last_arrival_ns = queue_all(waiters, count);
         if (option_flag("hold")) {
-            print_result(owner, waiters, count, waits_ns, 0);
+            print_result(owner, waiters, count, waits, 0);
             wait_for_end_of_input();
         }
         sleep_until_ns(last_arrival_ns + hold_ns);
-        stall_release(&target.stall);
-        actor_wait_ns(owner);
+        uint64_t released_ns = end_hold(&target, owner);
         for (size_t i = 0; i < count; i++)
-            waits_ns[round * count + i] = actor_wait_ns(waiters[i]);
+            waits[round * count + i] = wait_of(waiters[i], released_ns);
         if (target.drain_fd >= 0)
             CHECK(read(target.drain_fd, &byte, 1));
     }
-    print_result(owner, waiters, count, waits_ns, rounds * count);
+    print_result(owner, waiters, count, waits, rounds * count);
     for (size_t i = 0; i < count; i++)
         actor_stop(waiters[i]);
 }
@@ -290,7 +312,7 @@ WORKLOAD(hand_over, "a reader of a file hands its position to a writer, while a 
 WORKLOAD(stale_reader, "a writer waits for one reader, while the owner field names another")
 {
     size_t rounds = (size_t)option_number("rounds", 1);
-    uint64_t *waits_ns = shared_alloc(rounds * sizeof(uint64_t));
+    struct wait *waits = shared_alloc(rounds * sizeof(*waits));
     struct target target;
 
     open_directory(&target);
@@ -305,11 +327,9 @@ WORKLOAD(stale_reader, "a writer waits for one reader, while the owner field nam
         actor_wait_ns(stale);
         queue(waiter);
         sleep_until_ns(waiter->began_ns + option_ms_as_ns("ms", 50));
-        stall_release(&target.stall);
-        actor_wait_ns(owner);
-        waits_ns[round] = actor_wait_ns(waiter);
+        waits[round] = wait_of(waiter, end_hold(&target, owner));
     }
-    print_result(owner, &waiter, 1, waits_ns, rounds);
+    print_result(owner, &waiter, 1, waits, rounds);
     actor_stop(waiter);
     actor_stop(stale);
 }
@@ -356,8 +376,8 @@ WORKLOAD(late_reader, "two readers are given an rwsem together, and one is kept 
     stall_release(&first.stall);
     stall_wait(&second.stall);
     actor_wait_ns(late);
-    stall_release(&second.stall);
-    print_result(owner, &writer, 1, &(uint64_t){actor_wait_ns(writer)}, 1);
+    struct wait wait = wait_of(writer, end_hold(&second, prompt));
+    print_result(owner, &writer, 1, &wait, 1);
     actor_stop(barrier);
     actor_stop(writer);
 }
@@ -365,7 +385,8 @@ WORKLOAD(late_reader, "two readers are given an rwsem together, and one is kept 
 /* --ms=50. Prints the writer's wait, and then the killed reader's. */
 WORKLOAD(killed, "a reader is killed while it waits for inode.i_rwsem behind a queued writer")
 {
-    uint64_t hold_ns = option_ms_as_ns("ms", 50), waits_ns[2];
+    uint64_t hold_ns = option_ms_as_ns("ms", 50);
+    struct wait waits[2];
     struct target target;
 
     open_directory(&target);
@@ -377,13 +398,12 @@ WORKLOAD(killed, "a reader is killed while it waits for inode.i_rwsem behind a q
     queue(writer);
     queue(victim);
     sleep_until_ns(victim->began_ns + hold_ns);
+    waits[1].certain_ns = now_ns() - victim->blocked_ns;
     CHECK(kill(victim->pid, SIGKILL));
     CHECK(waitpid(victim->pid, NULL, 0));
-    waits_ns[1] = now_ns() - victim->began_ns;
+    waits[1].call_ns = now_ns() - victim->began_ns;
     sleep_ns(hold_ns);
-    stall_release(&target.stall);
-    actor_wait_ns(owner);
-    waits_ns[0] = actor_wait_ns(writer);
-    print_result(owner, (struct actor *[]){writer, victim}, 2, waits_ns, 2);
+    waits[0] = wait_of(writer, end_hold(&target, owner));
+    print_result(owner, (struct actor *[]){writer, victim}, 2, waits, 2);
     actor_stop(writer);
 }
