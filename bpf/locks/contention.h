@@ -306,6 +306,9 @@ static __always_inline void close_slot(void *context, struct slot *slot, __u64 n
         struct subject subject = subject_of(slot, RECORD_WAIT);
 
         subject.flags |= aborted ? WAIT_ABORTED : 0;
+        /* The lock can come free between the tracepoint and the sleep, and then no one is woken. */
+        if (slot->switches == switches_of(bpf_get_current_task_btf()))
+            subject.flags &= ~WAIT_SLEPT;
         subject.weight_shift = weight_shift;
 
         sample_wait(context, slot, &subject, now_ns);

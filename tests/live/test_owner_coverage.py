@@ -1,10 +1,13 @@
 """With no flag, most waiting has its true owner."""
 
+import itertools
+
 import pytest
 
 from support.known import OWNER, contention, lock_type, owned_share, seconds_in, top_lock
 from support.mixed import run_mixed, stress
 
+SLEPT = "klock_slept_seconds_total"
 # Milliseconds, and how many such waits. The shortest come first, so that nothing has warmed up.
 LENGTHS = [(0.2, 40), (2, 20), (50, 4)]
 
@@ -18,16 +21,18 @@ def known_waits(node, kind, **options):
 
 @pytest.mark.guests("6.1", "6.12", "6.12-rt", "6.1-arm64")
 def test_known_waits_have_their_owners_stack_from_the_first_on(node, exporter):
-    runs = {(kind, ms): known_waits(node, kind, ms=ms, rounds=rounds)
-            for ms, rounds in LENGTHS for kind in ("reader", "running", "mutex", "rwsem")}
-    scrape = exporter.settle()
-
-    shares = {}
-    for case, (truth, kind, owner) in runs.items():
-        answer = contention(exporter, by="owner", type=kind, tid=truth["waiters"][0]["tid"])
+    shares, scrape = {}, exporter.settle()
+    for (ms, rounds), kind in itertools.product(LENGTHS, ["reader", "running", "mutex", "rwsem"]):
+        truth, type_, owner = known_waits(node, kind, ms=ms, rounds=rounds)
+        before, scrape = scrape, exporter.settle()
+        answer = contention(exporter, by="owner", type=type_, tid=truth["waiters"][0]["tid"])
         # The rest of a short call is the way into the kernel and out again.
-        assert answer["total_seconds"] > sum(truth["waits"]) / 4, (case, truth, answer)
-        shares[case] = seconds_in(answer, owner) / answer["total_seconds"]
+        assert answer["total_seconds"] > sum(truth["waits"]) / 4, (kind, ms, truth, answer)
+
+        # A wait that finds the lock free just as it is about to sleep has no release to go by.
+        unowned = answer["total_seconds"] - seconds_in(answer, ".")
+        awake = max(0, unowned - (scrape - before).total(SLEPT, owner="unknown"))
+        shares[kind, ms] = seconds_in(answer, owner) / (answer["total_seconds"] - awake)
     assert not {case: share for case, share in shares.items() if share < 0.9}
     assert scrape.feature("owner_wake_hook") and scrape.feature("owner_hook_attached")
 
@@ -48,7 +53,7 @@ def test_most_sleeping_in_the_mixed_workload_has_an_owner(node, exporter):
     with exporter.measure() as change:
         run_mixed(node)
 
-    slept = change.by("owner", "klock_slept_seconds_total")
+    slept = change.by("owner", SLEPT)
     assert slept["known"] >= 0.9 * sum(slept.values()), slept
 
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Reading maps only the zero page, so this costs no memory but its page tables. */
@@ -15,6 +16,7 @@
 static char *region, *spare_page;
 static size_t pages = FIRST_PAGES;
 static uint64_t wanted_ns, hold_ns, wait_ns;
+static bool slept;
 static _Atomic bool waiter_ready;
 static _Atomic uint64_t hold_began_ns;
 
@@ -28,8 +30,18 @@ static void populate(void *unused)
     hold_ns = now_ns() - hold_began_ns;
 }
 
+static long sleeps_so_far(void)
+{
+    struct rusage usage;
+
+    CHECK(getrusage(RUSAGE_THREAD, &usage));
+    return usage.ru_nvcsw;
+}
+
 static void protect(void *unused)
 {
+    long sleeps = sleeps_so_far();
+
     (void)unused;
     waiter_ready = true;
     while (!hold_began_ns || now_ns() < hold_began_ns + wanted_ns / 10)
@@ -38,6 +50,7 @@ static void protect(void *unused)
     uint64_t began_ns = now_ns();
     CHECK(mprotect(spare_page, getpagesize(), PROT_READ | PROT_WRITE));
     wait_ns = now_ns() - began_ns;
+    slept = sleeps_so_far() != sleeps;
 }
 
 /* Sizes the next hold by the last. One that was preempted must not throw that far off. */
@@ -50,7 +63,7 @@ static void resize_hold(void)
         pages = REGION_BYTES / getpagesize();
 }
 
-/* --rounds=1 --ms=50. Goes on until that many waits have lasted half as long, and prints all. */
+/* --rounds=1 --ms=50. Prints the calls that slept, until that many have lasted half as long. */
 WORKLOAD(known_running, "madvise holds mm_struct.mmap_lock while it fills page tables")
 {
     int rounds = (int)option_number("rounds", 1), most_tries = TRIES_PER_ROUND * rounds;
@@ -68,7 +81,7 @@ WORKLOAD(known_running, "madvise holds mm_struct.mmap_lock while it fills page t
     madvise(region, REGION_BYTES, MADV_NOHUGEPAGE);
 
     printf("{\"waits\": [");
-    for (int tries = 0; rounds > 0; tries++) {
+    for (int tries = 0, printed = 0; rounds > 0; tries++) {
         if (tries == most_tries)
             die("the waiter keeps missing the hold");
         waiter_ready = false;
@@ -77,8 +90,9 @@ WORKLOAD(known_running, "madvise holds mm_struct.mmap_lock while it fills page t
         actor_call(waiter);
         actor_wait_ns(owner);
         actor_wait_ns(waiter);
-        printf("%s%.9f", tries ? ", " : "", to_seconds(wait_ns));
-        rounds -= wait_ns > wanted_ns / 2;
+        if (slept)
+            printf("%s%.9f", printed++ ? ", " : "", to_seconds(wait_ns));
+        rounds -= slept && wait_ns > wanted_ns / 2;
         CHECK(madvise(region, pages * getpagesize(), MADV_DONTNEED));
         resize_hold();
     }
