@@ -131,7 +131,7 @@ void log_fields(enum log_level level, const char *message, const struct log_fiel
         COMMON = 3
     };
 
-    if (level < least_level)
+    if (!log_wants(level))
         return;
 
     AUTO_BUFFER struct buffer line = {0};
@@ -161,12 +161,17 @@ void log_fields(enum log_level level, const char *message, const struct log_fiel
     submit(&line);
 }
 
+bool log_wants(enum log_level level)
+{
+    return level >= least_level;
+}
+
 void log_printf(enum log_level level, const char *format, ...)
 {
     char message[1024];
     va_list args;
 
-    if (level < least_level)
+    if (!log_wants(level))
         return;
     va_start(args, format);
     (void)vsnprintf(message, sizeof(message), format, args);

@@ -29,6 +29,7 @@ void log_start_writer(void);
 /* Gives the writer a moment to empty its queue. */
 void log_flush(void);
 uint64_t log_dropped_lines(void);
+bool log_wants(enum log_level level);
 
 void log_fields(enum log_level level, const char *message, const struct log_field *fields,
                 size_t count);

@@ -445,7 +445,7 @@ struct control {
     __u64 CACHE_LINE ring_head;
     __u64 CACHE_LINE ring_tail;
     __u64 CACHE_LINE slept_ns; /* roughly when a wait last went to sleep */
-    __u64 classes_added;
+    __u64 classes_added, cgroups_added;
     __s64 refused_waits; /* counted as lost when they began, and not yet ended */
 
     __u32 CACHE_LINE stack_request_count;

@@ -29,6 +29,7 @@ __noinline int enter_cgroup(__u64 address)
     bpf_probe_read_kernel_str(entry->name, sizeof(entry->name),
                               BPF_CORE_READ((struct cgroup *)address, kn, name));
     publish(entry->head.ready, 1); /* pairs with the acquiring load in tracer_cgroup */
+    __sync_fetch_and_add(&control.cgroups_added, 1);
     return (int)index | CGROUP_IS_NEW;
 }
 

@@ -47,7 +47,8 @@ void locks_init(struct locks *locks, struct lock_places *places)
         catalog_find(&locks->catalog, "ptdesc") ?: catalog_find(&locks->catalog, "page");
     globals_locate(&locks->globals, kernel, locks->image);
     globals_audit(&locks->globals, locks->image);
-    inference_audit(&locks->catalog);
+    if (log_wants(LOG_LEVEL_DEBUG))
+        inference_audit(&locks->catalog);
     locks->sources = (struct naming_sources){
         .functions = text,
         .globals = symbols_find(locks->image, "init_task"),

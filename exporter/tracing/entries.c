@@ -10,16 +10,35 @@
 /* Longer than the name cache remembers a class. */
 #define QUARANTINE_NS (500 * NS_PER_MS)
 
+static bool is_ready(const struct entry_census *census, const __u64 *added, unsigned index,
+                     const struct entry_head *head)
+{
+    return (census->ready[index] || census->added != LOAD(*added)) && LOAD(head->ready);
+}
+
+static bool is_cgroup_ready(const struct tracer *tracer, unsigned index)
+{
+    return is_ready(&tracer->cgroup_census, &tracer->facts.control->cgroups_added, index,
+                    &tracer->cgroups[index].head);
+}
+
 const struct lock_class *tracer_class(const struct tracer *tracer, unsigned id)
 {
-    return id < tracer->facts.sizes.classes && LOAD(tracer->classes[id].head.ready)
-               ? &tracer->classes[id]
+    if (id >= tracer->facts.sizes.classes)
+        return NULL;
+
+    const struct lock_class *class = &tracer->classes[id];
+
+    return id < OVERFLOW_CLASSES ||
+                   is_ready(&tracer->class_census, &tracer->facts.control->classes_added, id,
+                            &class->head)
+               ? class
                : NULL;
 }
 
 const struct cgroup_entry *tracer_cgroup(const struct tracer *tracer, unsigned index, uint64_t *id)
 {
-    if (index >= tracer->facts.sizes.cgroups || !LOAD(tracer->cgroups[index].head.ready))
+    if (index >= tracer->facts.sizes.cgroups || !is_cgroup_ready(tracer, index))
         return NULL;
     *id = tracer->cgroups[index].head.claim;
     if (*id == CLAIM_RETIRED)
@@ -121,7 +140,7 @@ bool tracer_take_cgroup(struct tracer *tracer, unsigned index, enum wait_source 
     const struct table_sizes *sizes = &tracer->facts.sizes;
     __auto_type taken = &tracer->taken_cgroups[index].of[source];
 
-    if (index >= RESERVED_CGROUPS && !LOAD(tracer->cgroups[index].head.ready))
+    if (index >= RESERVED_CGROUPS && !is_cgroup_ready(tracer, index))
         return false;
     *delta = (struct cgroup_delta){.count = -taken->count, .wait_ns = -taken->wait_ns};
     for (unsigned shard = 0; shard < sizes->shards; shard++) {
@@ -144,6 +163,8 @@ struct entry_table {
     char *entries;
     size_t entry_size;
     struct entry_use *uses;
+    struct entry_census *census;
+    uint64_t added;
     unsigned first, count;
 };
 
@@ -156,11 +177,15 @@ static struct entry_head *head_of(const struct entry_table *table, unsigned inde
  * found it are long over. Its counts stay as they are, since only differences are taken. */
 static bool tidy_table(const struct entry_table *table, uint64_t now_ns)
 {
+    bool *ready = table->census->ready, freed = false;
     unsigned used = 0;
-    bool freed = false;
 
-    for (unsigned i = table->first; i < table->count; i++)
-        used += LOAD(head_of(table, i)->ready);
+    for (unsigned i = table->first; i < table->count; i++) {
+        if (table->census->added != table->added)
+            ready[i] = LOAD(head_of(table, i)->ready);
+        used += ready[i];
+    }
+    table->census->added = table->added;
 
     uint64_t idle_ns = used * CROWDED_SHARE > table->count - table->first ? 0 : IDLE_NS;
 
@@ -168,7 +193,7 @@ static bool tidy_table(const struct entry_table *table, uint64_t now_ns)
         struct entry_head *head = head_of(table, i);
         struct entry_use *use = &table->uses[i];
 
-        if (!LOAD(head->ready))
+        if (!ready[i])
             continue;
         if (head->claim != CLAIM_RETIRED)
             use->claim = head->claim;
@@ -179,6 +204,7 @@ static bool tidy_table(const struct entry_table *table, uint64_t now_ns)
             STORE(head->claim, CLAIM_RETIRED);
             use->since_ns = now_ns;
         } else if (head->claim == CLAIM_RETIRED && now_ns - use->since_ns >= QUARANTINE_NS) {
+            ready[i] = false;
             head->ready = head->conclusive = 0;
             STORE(head->claim, CLAIM_FREE);
             use->since_ns = 0;
@@ -191,10 +217,15 @@ static bool tidy_table(const struct entry_table *table, uint64_t now_ns)
 void tidy_entries(struct tracer *tracer, const slot_list *slots, uint64_t now_ns)
 {
     const struct table_sizes *sizes = &tracer->facts.sizes;
-    struct entry_table classes = {(char *)tracer->classes, sizeof(*tracer->classes),
-                                  tracer->class_uses, OVERFLOW_CLASSES, sizes->classes};
-    struct entry_table cgroups = {(char *)tracer->cgroups, sizeof(*tracer->cgroups),
-                                  tracer->cgroup_uses, RESERVED_CGROUPS, sizes->cgroups};
+    const struct control *control = tracer->facts.control;
+    struct entry_table classes = {
+        (char *)tracer->classes, sizeof(*tracer->classes),     tracer->class_uses,
+        &tracer->class_census,   LOAD(control->classes_added), OVERFLOW_CLASSES,
+        sizes->classes};
+    struct entry_table cgroups = {
+        (char *)tracer->cgroups, sizeof(*tracer->cgroups),     tracer->cgroup_uses,
+        &tracer->cgroup_census,  LOAD(control->cgroups_added), RESERVED_CGROUPS,
+        sizes->cgroups};
 
     vec_for_each(copy, slots) {
         tracer->class_uses[copy->slot.class_id].active = true;

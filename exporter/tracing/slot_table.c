@@ -1,8 +1,12 @@
 /* The slots of the waits in flight, and the instances that they have joined. */
+#include "base/clock.h"
 #include "exporter/tracing/state.h"
 
 #include <bpf/bpf.h>
 #include <unistd.h>
+
+/* Instances are seldom left behind, and reading them all is much of a quiet harvest. */
+#define SWEEP_EVERY_NS (10 * NS_PER_S)
 
 static struct slot *slot_at(const struct tracer *tracer, uint32_t index, bool spinning)
 {
@@ -87,10 +91,10 @@ void tracer_abandon(struct tracer *tracer, const struct slot_copy *copy)
     if (!copy->spinning)
         STORE(tracer->claims[copy->index / BUCKET_WAYS].claims[copy->index % BUCKET_WAYS], 0);
     tracer->abandoned++;
+    tracer->sweep_due_ns = 0;
 }
 
-/* An instance that claims waiters at two harvests, unchanged and with no slot at either, has none.
- */
+/* An instance that claims waiters at two sweeps, unchanged and with no slot at either, has none. */
 static void tidy_instances(struct tracer *tracer, const slot_list *slots)
 {
     bool joined[INSTANCE_COUNT + 1] = {false};
@@ -105,11 +109,16 @@ static void tidy_instances(struct tracer *tracer, const slot_list *slots)
         if (state && state == tracer->orphan_states[i])
             REPLACE(instance->word, word, word & ~WAITER_MASK);
         tracer->orphan_states[i] = state;
+        if (state)
+            tracer->sweep_due_ns = 0;
     }
 }
 
 void tracer_tidy(struct tracer *tracer, const slot_list *slots, uint64_t now_ns)
 {
     tidy_entries(tracer, slots, now_ns);
-    tidy_instances(tracer, slots);
+    if (now_ns >= tracer->sweep_due_ns) {
+        tracer->sweep_due_ns = now_ns + SWEEP_EVERY_NS;
+        tidy_instances(tracer, slots);
+    }
 }

@@ -12,6 +12,12 @@ struct entry_use {
     struct lost_samples lost[2]; /* as of the last take */
 };
 
+/* Most entries are free, and a harvest that read them all would mostly wait for memory. */
+struct entry_census {
+    bool *ready;    /* at the last harvest */
+    uint64_t added; /* the programs' count of new entries, just before */
+};
+
 struct tracer {
     struct tracer_facts facts;
     struct programs programs;
@@ -31,8 +37,9 @@ struct tracer {
     struct class_counts **taken_classes; /* the sums over the shards at the last take, or NULL */
     struct cgroup_totals *taken_cgroups;
     struct entry_use *class_uses, *cgroup_uses;
-    __u64 *orphan_states; /* of each instance that had waiters but no slot at the last harvest */
-    uint64_t abandoned;
+    struct entry_census class_census, cgroup_census;
+    __u64 *orphan_states; /* of each instance that had waiters but no slot at the last sweep */
+    uint64_t sweep_due_ns, abandoned;
 };
 
 void tidy_entries(struct tracer *tracer, const slot_list *slots, uint64_t now_ns);

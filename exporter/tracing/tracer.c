@@ -37,6 +37,8 @@ static int set_up(struct tracer *tracer, const struct map_sizes *sizes)
     tracer->taken_cgroups = xcalloc(facts->sizes.cgroups, sizeof(*tracer->taken_cgroups));
     tracer->class_uses = xcalloc(facts->sizes.classes, sizeof(*tracer->class_uses));
     tracer->cgroup_uses = xcalloc(facts->sizes.cgroups, sizeof(*tracer->cgroup_uses));
+    tracer->class_census.ready = xcalloc(facts->sizes.classes, sizeof(bool));
+    tracer->cgroup_census.ready = xcalloc(facts->sizes.cgroups, sizeof(bool));
     tracer->orphan_states = xcalloc(INSTANCE_COUNT, sizeof(*tracer->orphan_states));
     return 0;
 }
@@ -63,6 +65,8 @@ void tracer_free(struct tracer *tracer)
     free(tracer->taken_cgroups);
     free(tracer->class_uses);
     free(tracer->cgroup_uses);
+    free(tracer->class_census.ready);
+    free(tracer->cgroup_census.ready);
     free(tracer->orphan_states);
     free(tracer->facts.percpu_deltas);
     probe_free(&tracer->facts.kernel);
