@@ -1,6 +1,7 @@
 /* Every program of every source. User space chooses which to load. */
 #include "bpf/locks/lock_programs.h"
 #include "bpf/sections/section_programs.h"
+#include "bpf/shared/adoption.h"
 #include "bpf/shared/requests.h"
 #include "bpf/shared/scheduler.h"
 #include "bpf/sleeps/sleep_programs.h"

@@ -165,13 +165,13 @@ __noinline int follow_path(struct path_objects *objects, __u64 index, __u64 lock
     return object && lock - object < path->size ? (int)(lock - object) : -1;
 }
 
-/* Moves the key to PLACE_PATH, if the current task leads to the lock. */
-static __always_inline bool find_path(struct class_key *key, __u64 lock,
+/* Moves the key to PLACE_PATH, if the waiting task leads to the lock. */
+static __always_inline bool find_path(struct class_key *key, __u64 lock, __u64 task,
                                       struct path_objects *objects)
 {
     if (key->place != PLACE_SLAB && key->place != PLACE_OTHER)
         return false;
-    objects->addresses[0] = bpf_get_current_task();
+    objects->addresses[0] = task;
     for (__u32 index = 0; index < MAX_PATHS && index < places.path_count; index++) {
         int offset = follow_path(objects, index, lock);
 
@@ -302,7 +302,7 @@ static __noinline __u32 classify(void *context, const struct slot *slot, __u64 l
         return remember(slot, lock, class_id, now_ns, BRIEF_TICKS);
     if (!cpu || !budget_take(NODE_BUDGET(BUDGET_SITE), now_ns))
         return class_id;
-    if (!find_path(&key, lock, &cpu->objects) && places.machinery_count) {
+    if (!find_path(&key, lock, bpf_get_current_task(), &cpu->objects) && places.machinery_count) {
         bpf_get_stack(context, &cpu->stack, sizeof(cpu->stack), 0);
         key.site = site_of(cpu->stack.frames);
     }

@@ -67,13 +67,29 @@ struct optimistic_spin_queue {
     atomic_t tail;
 };
 
+struct list_head {
+    struct list_head *next, *prev;
+};
+
 struct mutex {
     atomic64_t owner;
     struct optimistic_spin_queue osq;
+    struct list_head wait_list;
+    void *first_waiter;
 };
 
 struct rw_semaphore {
     atomic64_t owner;
+    struct list_head wait_list;
+    void *first_waiter;
+};
+
+enum rwsem_waiter_type {
+    RWSEM_WAITING_FOR_READ
+};
+
+struct rwsem_waiter {
+    enum rwsem_waiter_type type;
 };
 
 struct percpu_rw_semaphore {
@@ -86,6 +102,10 @@ struct semaphore {
 
 struct rt_mutex_base {
     struct task_struct *owner;
+};
+
+struct rt_mutex_waiter {
+    struct rt_mutex_base *lock;
 };
 
 struct rwbase_rt {
@@ -126,10 +146,6 @@ struct pt_regs___x86 {
 struct pt_regs___arm64 {
     __u64 pc, pstate, orig_x0;
     __s32 syscallno;
-};
-
-struct list_head {
-    struct list_head *next, *prev;
 };
 
 struct backing_dev_info {
@@ -260,8 +276,24 @@ struct thread_info {
     __u64 preempt_count; /* arm64 */
 };
 
+struct thread_struct {
+};
+
+struct thread_struct___x86 {
+    unsigned long sp;
+};
+
+struct cpu_context {
+    unsigned long sp;
+};
+
+struct thread_struct___arm64 {
+    struct cpu_context cpu_context;
+};
+
 struct task_struct {
     struct thread_info thread_info;
+    struct thread_struct thread;
     unsigned int __state; /* NOLINT: the kernel's name */
     int on_cpu;
     struct sched_entity se;

@@ -7,19 +7,21 @@
 #include "bpf/shared/slots.h"
 #include "bpf/sleeps/clues.h"
 
-/* A sleep inside a traced lock wait belongs to that wait. */
-__noinline int open_sleep(__u64 task, __u32 cgroup, __u64 begin_ns, __u32 flags)
+/* Returns the index of a slot that only remains to be opened, or -1. A sleep inside a traced lock
+ * wait belongs to that wait. */
+__noinline int claim_sleep(__u64 task, __u32 cgroup, __u64 begin_ns, __u32 flags)
 {
     __u32 tid = PEEK(struct task_struct, task, pid);
 
     if (find_slot(tid) >= 0)
-        return 0;
+        return -1;
 
-    struct slot *slot = at(&slots, claim_slot(tid));
+    int index = claim_slot(tid);
+    struct slot *slot = at(&slots, index);
 
     if (!slot) {
         count_loss(LOSS_WAITERS_FULL);
-        return 0;
+        return -1;
     }
     *slot = (struct slot){
         .begin_ns = begin_ns,
@@ -31,8 +33,7 @@ __noinline int open_sleep(__u64 task, __u32 cgroup, __u64 begin_ns, __u32 flags)
         .type = KIND_BLOCKED,
         .flags = flags | SLOT_SLEPT | daemon_flag(PEEK(struct task_struct, task, flags)),
     };
-    set_slot_lock(slot, task);
-    return 0;
+    return index;
 }
 
 static __always_inline void close_sleep(struct slot *slot, __u32 index, __u32 shard, __u64 wait_ns)
@@ -112,8 +113,14 @@ static __always_inline void task_sleeps(struct task_struct *task)
 {
     __u64 address = bpf_get_current_task();
 
-    if (is_involuntary(address, task->__state) && is_wanted(KIND_BLOCKED, LOCK_WRITE, false))
-        open_sleep(address, current_cgroup(task), bpf_ktime_get_ns(), child_flag());
+    if (!is_involuntary(address, task->__state) || !is_wanted(KIND_BLOCKED, LOCK_WRITE, false))
+        return;
+
+    struct slot *slot =
+        at(&slots, claim_sleep(address, current_cgroup(task), bpf_ktime_get_ns(), child_flag()));
+
+    if (slot)
+        set_slot_lock(slot, address);
 }
 
 /* Whether the task is still in the sleep that the slot is for. */

@@ -29,7 +29,7 @@ enum sleep_clue {
     CLUE_DEVICE, /* only that it waits for I/O */
 };
 
-/* A place in the kernel's list of tasks. Zero it to start. */
 struct adopt_request {
-    __u64 process, signals, thread;
+    __u64 process, signals, thread; /* a place in the kernel's list of tasks; zeros to start */
+    __u32 with_locks;               /* the ends of lock waits are traced */
 };

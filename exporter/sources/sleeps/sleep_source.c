@@ -35,7 +35,7 @@ static int attach(void *state, struct source_context *context)
 {
     struct sleeps *sleeps = state;
     struct programs *programs = context->facts->programs;
-    struct adopt_request place = {0};
+    struct adopt_request place = {.with_locks = context->status.features[FEATURE_LOCKS].enabled};
 
     /* The end first, and it is detached last, so that no slot is left open. */
     if (!sleeps->obstacle && (programs_attach(programs, "klock_waking") < 0 ||

@@ -1,0 +1,72 @@
+/* Gives slots to the waits that began before the programs attached. */
+#pragma once
+
+#include "bpf/locks/queues.h"
+#include "bpf/sleeps/blocked.h"
+
+/* A lower bound: the run queue's clock of task time never runs ahead of the real one. */
+static __always_inline __u64 asleep_for_ns(__u64 address)
+{
+    struct task_struct *task = (struct task_struct *)address;
+
+    if (!bpf_core_field_exists(task->se.cfs_rq))
+        return 0;
+
+    __s64 ns = BPF_CORE_READ(task, se.cfs_rq, rq, clock_task) - BPF_CORE_READ(task, se.exec_start);
+
+    return ns > 0 && BPF_CORE_READ(task, se.exec_start) ? ns : 0;
+}
+
+__noinline int adopt_wait(__u64 task, __u32 with_locks)
+{
+    __u64 now_ns = bpf_ktime_get_ns(), age_ns = asleep_for_ns(task);
+    __u32 state = PEEK(struct task_struct, task, __state);
+
+    if (is_on_cpu(task) || !is_involuntary(task, state))
+        return 0;
+
+    int index = claim_sleep(task, settings.cgroups ? enter_cgroup_of(task) : CGROUP_UNKNOWN,
+                            age_ns < now_ns ? now_ns - age_ns : now_ns, SLOT_ADOPTED);
+    struct slot *slot = at(&slots, index);
+
+    if (!slot)
+        return 0;
+
+    __u64 lock = with_locks ? adopt_lock_wait(slot) : 0;
+
+    /* The search takes a while, and a wait that ended meanwhile would never close its slot. */
+    if (!is_still_asleep(slot)) {
+        release_slot(index);
+        return 0;
+    }
+    if (lock && settings.owners)
+        join_instance(slot, lock, now_ns); /* the present hold is known only from now on */
+    set_slot_lock(slot, lock ?: task);
+    return 0;
+}
+
+/* Gives a slot to the next task, if it was asleep before the programs attached. Returns whether
+ * there are more. An iterator would see only the tasks of our own PID namespace. */
+SEC("syscall")
+int klock_adopt(struct adopt_request *place)
+{
+    struct task_struct *current = (struct task_struct *)bpf_get_current_task();
+    __u64 own = (__u64)BPF_CORE_READ(current, group_leader), thread = place->thread;
+    struct task_struct *process = (struct task_struct *)(place->process ?: own);
+    struct signal_struct *signals = (struct signal_struct *)place->signals;
+
+    if (thread && thread != (__u64)&signals->thread_head) {
+        adopt_wait(thread - bpf_core_field_offset(current->thread_node), place->with_locks);
+        place->thread = read_word(thread);
+        return true;
+    }
+
+    __u64 next = (__u64)BPF_CORE_READ(process, tasks.next);
+
+    process = (struct task_struct *)(next - bpf_core_field_offset(current->tasks));
+    signals = BPF_CORE_READ(process, signal);
+    place->process = (__u64)process;
+    place->signals = (__u64)signals;
+    place->thread = (__u64)BPF_CORE_READ(signals, thread_head.next);
+    return next && (__u64)process != own;
+}
