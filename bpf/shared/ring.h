@@ -169,6 +169,18 @@ static __always_inline void report_current(void *context, const struct subject *
     }
 }
 
+/* An arm64 module calls what is out of its reach through a stub: adrp and add put the address in
+ * x16, and br jumps there. Returns where a call to this address ends up. */
+__noinline __u64 past_veneer(__u64 address)
+{
+    __u32 adrp = read_int(address), add = read_int(address + 4);
+    __s64 pages = (__s32)((adrp << 8 & 0xffffe000) | (adrp >> 18 & 0x1800)) >> 11;
+
+    if ((adrp & 0x9f00001f) != 0x90000010 || (__u32)read_int(address + 8) != 0xd61f0200)
+        return address;
+    return (address & ~0xfffULL) + pages * 0x1000 + (add >> 10 & 0xfff);
+}
+
 /* The function that was called by the instruction before a return address, or 0. */
 static __always_inline __u64 callee_before(__u64 address)
 {
@@ -177,7 +189,9 @@ static __always_inline __u64 callee_before(__u64 address)
     if (ON_X86) /* call, with 32 bits of offset */
         return (__u8)read_int(address - 5) == 0xe8 ? address + word : 0;
     /* bl, with 26 bits of offset in instructions */
-    return (word & 0xfc000000) == 0x94000000 ? address - 4 + ((__s32)((__u32)word << 6) >> 4) : 0;
+    return (word & 0xfc000000) == 0x94000000
+               ? past_veneer(address - 4 + ((__s32)((__u32)word << 6) >> 4))
+               : 0;
 }
 
 /* Takes the stack of another task. That of a task on a CPU would be garbage.
