@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 1800  # for downloads and a whole build
 @contextmanager
 def with_a_checkout(suite):
     """A system whose one user may use sudo, and has a clone in ~/checkout."""
-    with systems.throwaway(systems.bare_debian(suite, "sudo")) as system:
+    with systems.throwaway(systems.bare_debian(suite, "passwd", "sudo")) as system:
         with TemporaryDirectory() as clone:
             run(need("git"), "-c", "safe.directory=*", "clone", ROOT, clone)
             shutil.copytree(clone, system.root / "checkout", symlinks=True)
