@@ -1,11 +1,12 @@
 // Draws a dashboard's table with Grafana's own transformations, field overrides and component.
 // The server's parts are stood in for: the data source, the list of options and the variables.
-import * as data from "@grafana/data";
-import {ThemeContext} from "@grafana/ui";
-import {Table} from "./table.js";
-import React from "react";
-import {createRoot} from "react-dom/client";
-import {lastValueFrom, of} from "rxjs";
+// Not `import`: Grafana 11's ES modules get a wrong default export from one of their dependencies.
+const data = require("@grafana/data");
+const {ThemeContext} = require("@grafana/ui");
+const {Table} = require("./table.js");
+const React = require("react");
+const {createRoot} = require("react-dom/client");
+const {lastValueFrom, of} = require("rxjs");
 
 const theme = data.createTheme({colors: {mode: "light"}});
 const root = createRoot(document.body.appendChild(document.createElement("div")));
