@@ -66,7 +66,10 @@ def test_each_file_system_has_its_reasons(shared_exporter, cgroup, case):
 @pytest.mark.parametrize("case", ON_THIS_MACHINE)
 def test_each_file_system_has_its_reasons_in_guests(node, shared_exporter, cgroup, case):
     load_drivers(node, "overlay", "xfs", "btrfs")
-    check(shared_exporter(),  cgroup.child("victim"), *ON_THIS_MACHINE[case])
+    scene, options, fitting = ON_THIS_MACHINE[case]
+    if node.version < (6, 9):  # which still traces a writer that waits only for readers
+        fitting = [TRACED_LOCK if reason == "lock" else reason for reason in fitting]
+    check(shared_exporter(), cgroup.child("victim"), scene, options, fitting)
 
 
 @pytest.mark.guests("6.12", host=False)

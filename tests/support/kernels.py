@@ -182,7 +182,7 @@ def build_module(kernel_name: str, name: str) -> Path:
         if target.foreign:
             tools = systems.bare_debian(debian.NEXT_RELEASE, "gcc", "make", "libelf1t64")
             with systems.throwaway(tools, CACHE) as system:
-                system.shell('make "$@"', *words)
+                system.shell('make "$@" CONFIG_DEBUG_INFO_BTF_MODULES=', *words)  # needs pahole
         else:
             run(need("make"), *words, env={**os.environ, "MAKEFLAGS": ""})
 
