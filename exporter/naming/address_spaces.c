@@ -13,6 +13,7 @@
 
 #define READERS 4
 #define MAX_PROCESSES 16384
+#define FORGET_EVERY (MAX_PROCESSES / 4) /* new processes */
 #define MAX_IMAGES 2048
 #define PATIENCE_NS (250 * NS_PER_MS)
 /* A stack with no frame pointers has stray addresses, which no further reading will explain. */
@@ -22,6 +23,7 @@ struct address_space {
     uint32_t pid;
     code_mappings known; /* the caller's alone */
     uint64_t asked_ns;
+    uint64_t used; /* how many spaces had been added when it was last needed */
     /* Under the mutex. */
     enum {
         SPACE_IDLE,
@@ -36,6 +38,7 @@ struct address_space {
 struct address_spaces {
     struct thread *readers[READERS];
     struct map spaces; /* a pid and the start of its stack -> struct address_space */
+    uint64_t added;
     pthread_mutex_t mutex;
     pthread_cond_t progress;
     VEC(struct address_space *) queue;
@@ -224,19 +227,34 @@ static bool needs_reading(const struct address_space *space, const struct user_s
     return false;
 }
 
+/* A build starts processes without end. One that lives on is read again when it is next needed. */
+static void forget_unused(struct address_spaces *spaces)
+{
+    map_for_each(struct address_space, space, &spaces->spaces) {
+        if (space->used + FORGET_EVERY >= spaces->added ||
+            (space->state != SPACE_IDLE && space->state != SPACE_READ))
+            continue;
+        vec_free(&space->known);
+        vec_free(&space->fresh);
+        map_remove(&spaces->spaces, space);
+    }
+}
+
 /* With the mutex held. NULL if there is no room for one more process. */
 static struct address_space *prepare(struct address_spaces *spaces, uint32_t pid,
                                      const struct user_stack *stack)
 {
     uint64_t key[] = {pid, stack->first_stack};
-    struct address_space *space =
-        spaces->spaces.count < MAX_PROCESSES
-            ? map_put(&spaces->spaces, key, sizeof(key), sizeof(*space), NULL)
-            : map_find(&spaces->spaces, key, sizeof(key));
+    struct address_space *space = map_find(&spaces->spaces, key, sizeof(key));
 
-    if (space)
-        take_fresh(space);
-    if (space && space->state == SPACE_IDLE && needs_reading(space, stack)) {
+    if (!space && ++spaces->added % FORGET_EVERY == 0)
+        forget_unused(spaces);
+    if (!space && spaces->spaces.count >= MAX_PROCESSES)
+        return NULL;
+    space = space ?: map_put(&spaces->spaces, key, sizeof(key), sizeof(*space), NULL);
+    space->used = spaces->added;
+    take_fresh(space);
+    if (space->state == SPACE_IDLE && needs_reading(space, stack)) {
         space->pid = pid;
         space->wanted = *stack;
         space->asked_ns = clock_now_ns();
