@@ -29,7 +29,6 @@ static const char *read_by(struct parameters *parameters, const char *value)
 
 static const char *read_source(struct parameters *parameters, const char *value)
 {
-    /* The page's form sends its empty fields too. */
     return *value ? filter_set_source(&(struct filter){0}, parameters->source = value) : NULL;
 }
 
@@ -235,6 +234,10 @@ char *parameters_read(struct parameters *parameters, const struct inspect_reques
     for (size_t i = 0; i < request->parameter_count; i++) {
         const struct inspect_parameter *given = &request->parameters[i];
         size_t at = find_known(route, given->name);
+
+        if (route == ROUTE_PAGE && !*given->value && at < ARRAY_SIZE(known))
+            continue; /* its form sends the empty fields too */
+
         char *problem = at == ARRAY_SIZE(known)
                             ? refuse_name(given->name, route)
                             : read_one(parameters, &known[at], given->value, seen[at]);

@@ -149,6 +149,10 @@ static int check_critical(const struct report_options *options)
          options->by || filter->type.count || filter->lock.count))
         return fail(-EINVAL, "--critical lists single sections, which have no lock; leave out -t, "
                              "-l, -o, -Y, -L, --lock-cgroup and --by");
+    if (options->critical && (filter->reason.count || filter->cause.count ||
+                              filter->culprit_cgroup.count || filter->owner_cgroup.count))
+        return fail(-EINVAL, "--critical lists sections, which are not waits; leave out --reason, "
+                             "--cause, --culprit-cgroup and --owner-cgroup");
     return 0;
 }
 
@@ -220,7 +224,7 @@ static int parse_flags(struct report_options *options, int argc, char **argv)
     return next;
 }
 
-/* Chains lead out of any filter, so `why` traces everything and applies its filters at the end. */
+/* Chains lead out of any filter, so for them everything is traced, and filtered at the end. */
 static void choose_tracing(struct report_options *options)
 {
     struct config *config = &options->config;
@@ -229,6 +233,7 @@ static void choose_tracing(struct report_options *options)
     bool only_command = options->command && !options->all_cpus && !settings->pid.count &&
                         !settings->tid.count && !settings->cpu.count;
 
+    options->follows_chains = parts;
     config->collector.blocked = parts || !options->filter.without[SOURCE_BLOCKED];
     config->collector.owner =
         parts || options->keys & OF_OWNER || filter_picks_owners(&options->filter);

@@ -18,7 +18,8 @@ struct report_options {
     const char *output;        /* a file, or NULL */
     VEC(enum sort_key) fields; /* the columns of figures */
     bool why, json, quiet, critical;
-    char **command; /* NULL if there is none */
+    bool follows_chains; /* so the whole node is traced, whatever the filter */
+    char **command;      /* NULL if there is none */
 
     /* As given; they only go into the above. */
     bool all_cpus, use_bpf, threads, instances, owners, cgroups, verbose;

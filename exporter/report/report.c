@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -79,6 +80,7 @@ static int start_command(struct run *run)
     char **command = run->options->command;
     posix_spawnattr_t attributes;
 
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* so that a daemon it starts stays our descendant */
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &run->outer_mask);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
@@ -92,8 +94,12 @@ static int start_command(struct run *run)
 static bool command_ended(struct run *run)
 {
     int status;
+    pid_t ended;
 
-    if (!run->child || waitpid(run->child, &status, WNOHANG) != run->child)
+    do
+        ended = waitpid(-1, &status, WNOHANG);
+    while (ended > 0 && ended != run->child);
+    if (ended <= 0)
         return false;
     run->child = 0;
     if (status)
@@ -131,6 +137,8 @@ static void gather_warnings(struct run *run, const struct batch *last)
 
     if (options->why) {
         answer_finish(&run->answer, status, options->entries ?: USUAL_FINDINGS);
+    } else if (options->follows_chains) {
+        result_warnings(&run->answer.result, &run->answer.warnings);
     } else {
         /* The collector has also seen the waits that its filter kept from the query. */
         vec_for_each(warning, &last->warnings)
@@ -208,7 +216,7 @@ static int run_report(struct run *run)
     run->out = file ?: stdout;
 
     int error = collector_new(&run->collector, &options->config,
-                              options->why ? &everything : &options->filter);
+                              options->follows_chains ? &everything : &options->filter);
 
     if (!error && options->critical)
         error = section_report_check(collector_status(run->collector));
@@ -239,9 +247,10 @@ int report_main(int argc, char **argv)
         return parsed < 0 ? 2 : 0;
     log_configure(options.config.log.level, LOG_FORMAT_PLAIN);
 
-    /* For `report`, the kernel side applies the filters by id even to the exact counts, which the
+    /* Otherwise the kernel side applies the filters by id even to the exact counts, which the
      * query may use only if it does not have to apply them again. */
-    struct filter rest = options.why ? options.filter : filter_without_ids(&options.filter);
+    struct filter rest =
+        options.follows_chains ? options.filter : filter_without_ids(&options.filter);
     struct run run = {.options = &options,
                       .answer.result.query = {
                           &rest, options.keys, options.sort,
@@ -263,5 +272,5 @@ int report_main(int argc, char **argv)
     answer_free(&run.answer);
     section_report_free(&run.sections);
     collector_free(run.collector);
-    return error ? 1 : 0;
+    return error == -EINVAL ? 2 : !!error;
 }

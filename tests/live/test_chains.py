@@ -61,6 +61,8 @@ def check_a_hold(node, exporter, holder, cause):
     least = min(0.85, truth["holder"][clock] / truth["holder"]["seconds"] - 0.05)
     assert least > 0.5, truth
     for causes in (causes_of_the_lock(change), of_victim(exporter, truth, "cause")):
+        if cause != "cpu_wait":  # the victim's own wait for a CPU is no part of the hold
+            causes["cpu_wait"] = max(0, causes.get("cpu_wait", 0) - truth["victim"]["queued"])
         assert share(causes, cause) >= least, (causes, truth)
     wait = slow(exporter, pid=truth["victim"]["pid"], cause=cause)["waits"][0]
     assert (wait["cause"], wait["owner"]["state"]) == (cause, state), wait
@@ -255,11 +257,14 @@ def test_report_groups_and_filters_by_cause_and_culprit(node, cgroup):
         return [row["name"] for row in json.loads(answer)["rows"][:1]]
 
     victim, culprit = cgroup.child("victim"), cgroup.child("culprit")
-    with held(node, "chains-queue", ms=50, victim=victim, holder=culprit):
+    with held(node, "chains-queue", ms=50, victim=victim, holder=culprit) as scene:
         assert top("--by=cause") == ["user_space"]
         assert top("--by=culprit_cgroup", "--cause=user_space") == [culprit.path]
         assert top("--by=lock", f"--culprit-cgroup={culprit.path}") == ["file.f_pos_lock"]
         assert top("--by=lock", "--cause=deadlock") == []
+        # The chain leads through a blocked wait, and through tasks that these filters leave out.
+        assert top("--by=cause", "-L", "f_pos_lock") == ["user_space"]
+        assert top("--by=culprit_cgroup", "-p", scene.cast["victim"]["pid"]) == [culprit.path]
 
 
 @pytest.mark.parametrize("query, words", [("cause=weather", "cpu_limit"),

@@ -75,6 +75,21 @@ def test_a_command_is_traced_alone_unless_all_is_asked_for(node):
         assert any(row["lock"] == "pipe_inode_info.mutex" for row in answer["rows"]) == expected
 
 
+def test_a_daemon_that_the_command_starts_is_traced_too(node, tmp_path):
+    script = 'mkfifo "$1"; out=$1; shift; ("$@" > "$out" &); cat "$out" > /dev/null'
+    answer = report(node, "--json", "--", "sh", "-c", script, "sh", tmp_path / "out",
+                    build.workload(node.architecture), "known", "--rounds=4").output
+    assert [row["count"] for row in json.loads(answer)["rows"]
+            if row["lock"] == "file.f_pos_lock"] == [4]
+
+
+@pytest.mark.parametrize("by, name", [("reason", "lock"), ("syscall", "lseek")])
+def test_owners_can_be_grouped_by_what_several_locks_share(node, by, name):
+    with node.start_workload("known", lock="pipe", rounds=100_000, ms=5):
+        answer = report(node, "-ao", "--json", f"--by={by}", *known(node)).output
+    assert name in [row["name"] for row in json.loads(answer)["rows"]]
+
+
 def test_one_process_and_one_lock_instance_can_be_picked(node):
     def start(kind):
         return node.start_workload("known", lock=kind, rounds=100_000, ms=5, threads=True)
@@ -133,6 +148,8 @@ def test_estimates_losses_and_idle_filters_are_told(node):
     (["-E", "many"], "many"), (["-C", "1-0"], "1-0"), (["-p", "me"], "me"),
     (["--duration=5"], "--duration"), (["--by=planet"], "planet"), (["-x,", "--json"], "--json"),
     (["--duration=1ms", "-p", ""], "--pid"), (["--duration=1ms", "-G", ","], "--cgroup-filter"),
+    (["--critical", "--cause=disk"], "--cause"),
+    (["--duration=1ms", "-p", ",".join(map(str, range(1, 40, 2)))], "at most 16"),
 ])
 def test_wrong_usage_is_named(node, arguments, named):
     process = run_confined(node, "report", *arguments)

@@ -62,6 +62,14 @@ TEST(a_cgroup_is_a_link_only_if_a_filter_can_name_it)
     }
 }
 
+TEST(a_field_of_the_form_can_be_emptied)
+{
+    struct inspect_response response = page_for("/victim", "limit", "");
+
+    assert_int_equal(response.status, 200);
+    buffer_free(&response.body);
+}
+
 TEST(a_refused_query_comes_back_in_the_form_as_text)
 {
     struct inspect_response value = page_for("/victim", "pid", "\"><b>");
@@ -94,6 +102,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_query_too_long_to_repeat_in_every_link_is_refused),
         cmocka_unit_test(a_cgroup_is_a_link_only_if_a_filter_can_name_it),
+        cmocka_unit_test(a_field_of_the_form_can_be_emptied),
         cmocka_unit_test(a_refused_query_comes_back_in_the_form_as_text),
         cmocka_unit_test(a_wait_has_a_page_for_as_long_as_it_is_on_record),
     };
