@@ -49,10 +49,7 @@ static void add_harvest(void *state, const struct harvest *harvest)
     for_each_of_source(wait, &harvest->batch->waits, SOURCE_BLOCKED) {
         struct lazy_histogram *waits = &series->waits[resource_reason(&wait->resource)];
 
-        if (wait->count)
-            histogram_observe(lazy_touch(waits, harvest), wait->total_ns, wait->count);
-        else
-            lazy_touch(waits, harvest)->sum_ns += wait->total_ns;
+        histogram_observe(lazy_touch(waits, harvest), wait->total_ns, wait->count);
         if (wait->origin == ORIGIN_SAMPLED)
             lazy_offer_exemplar(waits, harvest, wait->id, wait->wait_ns);
     }

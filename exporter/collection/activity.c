@@ -5,9 +5,7 @@
 #define KEEP_NS (32 * NS_PER_S) /* halved until the entries fit */
 #define PINNED_NS (3 * NS_PER_S)
 #define MOST_ENTRIES 8192
-#define ENTRIES_PER_TASK                                                                         \
-    8                      /* what its own memory is worth, which counts where tasks come and go \
-                            */
+#define ENTRIES_PER_TASK 8 /* what its own memory is worth, where tasks come and go */
 #define MOST_OF_A_TASK 512 /* of each sort */
 #define MOST_PARTS_KEPT 8  /* of one wait */
 
@@ -100,13 +98,13 @@ static uint64_t part_within(const struct part *part, uint64_t from_ns, uint64_t 
     return to_ns > from_ns ? prorate(part->ns, to_ns - from_ns, part->to_ns - part->from_ns) : 0;
 }
 
-/* How long the task waited in a period. With `found`, adds those parts of its waits to it. */
-static uint64_t find_waits(const struct task_past *past, uint64_t from_ns, uint64_t to_ns,
-                           part_vec *found)
+/* How long the task waited in a period, by its first `count` parts. With `found`, adds to it. */
+static uint64_t find_waits(const struct task_past *past, size_t count, uint64_t from_ns,
+                           uint64_t to_ns, part_vec *found)
 {
     uint64_t left_ns = to_ns - from_ns;
 
-    for (size_t i = past->parts.count; i > 0 && past->parts.at[i - 1].time_ns > from_ns; i--) {
+    for (size_t i = count; i > 0 && past->parts.at[i - 1].time_ns > from_ns; i--) {
         struct part part = past->parts.at[i - 1].part;
 
         part.ns = MIN(part_within(&part, from_ns, to_ns), left_ns);
@@ -158,7 +156,9 @@ void activity_find(const struct activity *activity, uint32_t tid, uint64_t from_
     doings->waits.count = 0;
     if (!past || to_ns <= from_ns)
         return;
-    doings->waited_ns = find_waits(past, from_ns, to_ns, &doings->waits);
+    size_t parts = past->parts.count;
+
+    doings->waited_ns = find_waits(past, parts, from_ns, to_ns, &doings->waits);
 
     uint64_t left_ns = to_ns - from_ns - doings->waited_ns;
 
@@ -170,11 +170,13 @@ void activity_find(const struct activity *activity, uint32_t tid, uint64_t from_
             break;
         if (end_ns <= start_ns)
             continue;
+        while (parts && past->parts.at[parts - 1].part.from_ns >= after->time_ns)
+            parts--; /* later than this reading, and so than all that are still to come */
 
         uint64_t wanted_ns =
-            MIN(end_ns - start_ns - find_waits(past, start_ns, end_ns, NULL), left_ns);
+            MIN(end_ns - start_ns - find_waits(past, parts, start_ns, end_ns, NULL), left_ns);
         uint64_t rest_ns = after->time_ns - before->time_ns -
-                           find_waits(past, before->time_ns, after->time_ns, NULL);
+                           find_waits(past, parts, before->time_ns, after->time_ns, NULL);
 
         left_ns -= wanted_ns;
         if (wanted_ns && rest_ns)

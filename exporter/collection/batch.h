@@ -1,7 +1,8 @@
 /* What one harvest found, with everything named: the input of the series, the history and `report`.
  *
  * Plain data that the collector owns until its next harvest. To keep a stack or a workload longer,
- * take a reference. Lock names are interned, so they compare as pointers. */
+ * take a reference. Equal lock names are one pointer. Those from modules are leased, and need
+ * text_hold to be kept for hours. */
 #pragma once
 
 #include "base/clock.h"

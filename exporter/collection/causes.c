@@ -174,6 +174,8 @@ static void explain_share(struct explanation *explanation, struct share *share)
         add_part(explanation, &late);
         rest.ns -= late.ns;
         hold.to_ns = late.from_ns;
+        if (hold.to_ns == hold.from_ns) /* the waiter came after the release */
+            return;
     }
     if (timed) {
         rest.from_ns = hold.from_ns;

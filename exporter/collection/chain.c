@@ -64,9 +64,14 @@ const struct party *part_culprit(const struct part *part)
     const struct party *culprit = NULL;
 
     for (const struct chain *link = part->chain; link && part->cause != CAUSE_UNKNOWN;
-         link = link->next)
+         link = link->next) {
+        /* The last task that was seen is a victim too, if it waited for a lock. */
+        if (!link->next && link->waited_for.name && source_of(&link->waited_for) == SOURCE_LOCKS &&
+            part->cause != CAUSE_DEADLOCK)
+            return NULL;
         if (!culprit || culprit->kernel_thread || !link->task.kernel_thread)
             culprit = &link->task;
+    }
     return culprit;
 }
 

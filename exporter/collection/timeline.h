@@ -41,7 +41,7 @@ struct hold_news {
     uint32_t weight;    /* of a release */
 };
 
-/* Returns false if the timeline is full, and the news is lost. */
+/* Returns false if something was lost for lack of room: the news, or its lock's oldest holds. */
 bool timeline_note(struct timeline *timeline, const struct hold_news *news);
 
 /* Replaces a wait's one share by a few dozen at most. Its owner gets the time with no other. */

@@ -65,12 +65,14 @@ struct sample_view {
     struct wait wait;
     struct share share;
     struct part part;
+    struct chain culprit; /* which may be all that is left of a chain */
 };
 
 static void view_sample(struct sample_view *view, const struct sample *sample, bool parts)
 {
     view->share.owner = !parts ? sample->owner : sample->chain ? sample->chain->task : nobody;
-    view->part = (struct part){.chain = sample->chain, .cause = sample->cause};
+    view->culprit = (struct chain){.task = sample->owner};
+    view->part = (struct part){culprit_of(sample) ? &view->culprit : NULL, .cause = sample->cause};
     view->wait = (struct wait){.resource = sample->resource,
                                .instance = sample->instance,
                                .cpu = sample->cpu,
@@ -114,6 +116,7 @@ static void add_sample(struct result *result, const struct sample *sample, struc
     struct estimate own = part_in_range(sample, range), *estimate = &own;
     const struct party *culprit = culprit_of(sample);
     struct party party = owner ? sample->owner : sample->waiter;
+    double count = own.count;
     struct sample_view view;
 
     if (!(own.ns > 0))
@@ -134,7 +137,8 @@ static void add_sample(struct result *result, const struct sample *sample, struc
         estimate_add(rows_samples_of_lock(result, sample->resource.name), estimate);
         result->forgotten_ns += sample->forgotten & details_needed(query) ? estimate->ns : 0;
     }
-    if (!filter_passes_wait(query->filter, &view.wait) ||
+    if ((query->filter->tids.count && sample->forgotten & 1 << DETAIL_THREAD) ||
+        !filter_passes_wait(query->filter, &view.wait) ||
         !filter_passes_owner(query->filter, &view.share.owner) ||
         !filter_passes_part(query->filter, sample->cause, culprit))
         return;
@@ -153,7 +157,7 @@ static void add_sample(struct result *result, const struct sample *sample, struc
     if (query->keys & BY_OBJECT && !group->row.object)
         group->row.object = ref_get(sample->object);
     if (query->keys & BY_CHAIN)
-        rows_add_to_story(group, sample, own.ns);
+        rows_add_to_story(group, sample, own.ns, count);
     if (!estimate->count)
         return;
     group->row.address = sample->address;

@@ -68,10 +68,11 @@ struct row {
     struct party party;          /* only what the keys cover is meaningful */
     const char *syscall;         /* with BY_SYSCALL; may be NULL, as may the next two */
     const struct object *object; /* with BY_OBJECT */
-    const struct chain *chain;   /* this and the next four: with BY_CHAIN */
+    const struct chain *chain;   /* this and the next five: with BY_CHAIN */
     struct party culprit;        /* with no workload if there is none */
     bool ongoing, adopted;
     struct period period;
+    double parts; /* of waits; `count` has each wait once, with its main part */
     uint64_t inferred_ns;
     uint64_t count, total_ns, avg_ns, max_ns, min_ns, p50_ns, p90_ns, p99_ns;
     uint64_t error_ns; /* one standard error of total_ns */

@@ -109,10 +109,11 @@ static const struct stack *holders_stack(const struct chain *chain)
 
 /* A story is told with its largest sample, of those whose stacks have most of its time. Those are
  * found by a running vote. */
-void rows_add_to_story(struct row_sums *group, const struct sample *sample, double ns)
+void rows_add_to_story(struct row_sums *group, const struct sample *sample, double ns, double parts)
 {
     struct row *row = &group->row;
 
+    row->parts += parts;
     row->period = period_union(row->period, sample->period);
     row->adopted |= sample->adopted;
 
@@ -247,6 +248,7 @@ void result_free(struct result *result)
 
 const char *row_name(const struct row *row, unsigned keys)
 {
+    keys &= ~OF_OWNER;
     if (keys == BY_CAUSE)
         return cause_name(row->cause);
     if (keys == BY_OBJECT)

@@ -31,5 +31,6 @@ struct row_sums *rows_find(struct result *result, const struct resource *lock,
                            const struct party *party, const struct sample *sample);
 void rows_add_bin(struct row_sums *group, unsigned bucket, double count);
 /* A story is told of the sample that has the most of its time. */
-void rows_add_to_story(struct row_sums *group, const struct sample *sample, double ns);
+void rows_add_to_story(struct row_sums *group, const struct sample *sample, double ns,
+                       double parts);
 struct estimate *rows_samples_of_lock(struct result *result, const char *name);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "exporter/collection/filter.h"
 #include "exporter/query/describe.h"
 
 #include <inttypes.h>
@@ -80,7 +81,7 @@ static void write_line(struct slow_log *log, const struct wait *wait, const char
 {
     field_list fields = {0};
 
-    add_field(&fields, "", "id", "%016" PRIx64, wait->id);
+    add_field(&fields, "", "id", "%s", id_format(wait->id).text);
     if (log->source == SOURCE_LOCKS) {
         add_field(&fields, "", "lock", "%s", wait->resource.name);
         add_field(&fields, "", "type", "%s", kind_name(wait->resource.type));
@@ -140,19 +141,19 @@ static int compare_length(const void *a, const void *b)
 void slow_log_add(struct slow_log *log, const struct batch *batch)
 {
     VEC(const struct wait *) slow = {0};
-    uint64_t stuck_ns = MAX(STUCK_NS, log->threshold_ns);
+    uint64_t logged_to_ns = log->stuck_to_ns;
 
     if (!log->threshold_ns)
         return;
     log->started_ns = log->started_ns ?: batch->start_ns;
     for_each_of_source(wait, &batch->in_flight, log->source) {
-        uint64_t age_ns =
-            wait->adopted
-                ? MIN(wait->wait_ns, stuck_ns - SETTLING_NS + batch->end_ns - log->started_ns)
-                : wait->wait_ns;
+        uint64_t due_ns = MAX(wait->end_ns - wait->wait_ns + MAX(STUCK_NS, log->threshold_ns),
+                              wait->adopted ? log->started_ns + SETTLING_NS : 0);
 
-        if (age_ns >= stuck_ns && age_ns < stuck_ns + batch->end_ns - batch->start_ns)
+        if (due_ns > logged_to_ns && due_ns <= wait->end_ns) {
             offer(log, wait, messages[log->source].stuck, batch->end_ns);
+            log->stuck_to_ns = MAX(log->stuck_to_ns, due_ns);
+        }
     }
     for_each_of_source(wait, &batch->waits, log->source)
         if (wait->wait_ns > log->threshold_ns && wait->origin == ORIGIN_SAMPLED)

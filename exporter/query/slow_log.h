@@ -8,6 +8,7 @@ struct slow_log {
     enum wait_source source;
     uint64_t threshold_ns; /* 0 logs nothing */
     uint64_t started_ns;   /* of the first batch */
+    uint64_t stuck_to_ns;  /* waits that counted as stuck by then have had their line */
     uint64_t paid_ns;      /* when the lines so far will have been earned */
     uint64_t worst_ns;     /* the longest wait logged since the limit was last fully rested */
     uint64_t suppressed;   /* waits left out since the last line */

@@ -13,6 +13,7 @@
  * grace period is a pause that comes with the work, and no sign that anything is short. */
 #define MOST_OWN_WAITING 4
 #define MOST_OWN_GRACE_PERIODS 64
+#define MOST_JOINED 100 /* each takes a search of all drafts */
 
 /* All that tasks of one name and workload lost to one lock or reason. */
 struct loss_sum {
@@ -26,6 +27,7 @@ struct finding_draft {
     struct loss_sum *loss;
     VEC(const struct row *) rows; /* largest first */
     uint64_t culprit;             /* its task_key, or 0 */
+    uint64_t weight_ns;           /* its own time, or more if it stands for a larger draft */
     bool omitted;
 };
 
@@ -152,8 +154,11 @@ static struct finding complete(const struct finding_draft *draft)
     struct finding finding = draft->finding;
     uint64_t inferred_ns = 0;
 
-    vec_for_each(row, &draft->rows)
+    /* A culprit may have a part in many waits, and the main part in none. */
+    vec_for_each(row, &draft->rows) {
         inferred_ns += (*row)->inferred_ns;
+        finding.count = MAX(finding.count, (uint64_t)llround((*row)->parts));
+    }
     finding.estimated = inferred_ns > finding.ns / 100;
     finding.count = MAX(finding.count, 1);
     finding.object = find_commonest(draft, object_of);
@@ -187,20 +192,21 @@ static bool is_kernel_routine(const struct finding_draft *draft, const struct fi
 }
 
 /* A holder's own wait is part of the story of those behind it. */
-static bool is_told_elsewhere(const struct finding_draft *draft)
+static struct finding_draft *find_teller(const struct finding_draft *draft)
 {
     map_for_each(uint64_t, ns, &draft->loss->tellers) {
-        const struct finding_draft *teller = *(const struct finding_draft *const *)map_key(ns);
+        struct finding_draft *teller = *(struct finding_draft *const *)map_key(ns);
 
         if (!teller->omitted && teller->loss != draft->loss && *ns >= draft->loss->ns / 2)
-            return true;
+            return teller;
     }
-    return false;
+    return NULL;
 }
 
 /* A task that waits for no other is doing slow work of its own. If others are stuck behind that
  * work, they are the news. */
-static bool join_a_victim(const struct finding_draft *draft, const draft_list *ranked)
+static struct finding_draft *join_a_victim(const struct finding_draft *draft,
+                                           const draft_list *ranked)
 {
     const struct row *row = draft->rows.at[0];
     unsigned most =
@@ -214,10 +220,24 @@ static bool join_a_victim(const struct finding_draft *draft, const draft_list *r
             victim->culprit != task_key(&victim->rows.at[0]->party) &&
             victim->finding.ns >= draft->finding.ns / most) {
             victim->finding.own = (struct commonest){row, draft->finding.ns, 1};
-            return true;
+            return victim;
         }
     }
-    return false;
+    return NULL;
+}
+
+static void leave_to(struct finding_draft *draft, struct finding_draft *teller)
+{
+    if (!teller)
+        return;
+    draft->omitted = true;
+    teller->weight_ns = MAX(teller->weight_ns, draft->weight_ns);
+}
+
+static int heaviest_first(const void *a, const void *b)
+{
+    return COMPARE((*(struct finding_draft *const *)b)->weight_ns,
+                   (*(struct finding_draft *const *)a)->weight_ns);
 }
 
 static int most_lost_first(const void *a, const void *b)
@@ -233,18 +253,25 @@ static void choose_findings(struct answer *answer, const struct map *drafts, siz
     map_for_each(struct finding_draft, draft, drafts) {
         draft->omitted = draft->finding.ns < LEAST_FINDING_NS ||
                          is_kernel_routine(draft, answer->result.query.filter);
+        draft->weight_ns = draft->finding.ns;
         if (!draft->omitted)
             *vec_push(&ranked) = draft;
     }
     vec_sort(&ranked, most_lost_first);
     /* From the least, so that of two that tell of each other the larger stays. */
     for (size_t i = ranked.count; i > 0; i--)
-        ranked.at[i - 1]->omitted = is_told_elsewhere(ranked.at[i - 1]);
-    for (size_t i = 0; i < MIN(ranked.count, limit); i++)
-        ranked.at[i]->omitted = ranked.at[i]->omitted || join_a_victim(ranked.at[i], &ranked);
+        leave_to(ranked.at[i - 1], find_teller(ranked.at[i - 1]));
+    vec_keep(draft, &ranked, !(*draft)->omitted);
+    for (size_t i = 0; i < MIN(ranked.count, MOST_JOINED); i++)
+        leave_to(ranked.at[i], join_a_victim(ranked.at[i], &ranked));
+    vec_keep(draft, &ranked, !(*draft)->omitted);
+    answer->finding_count = ranked.count;
+    /* The limit must not cut the one finding that tells of the largest loss. */
+    vec_sort(&ranked, heaviest_first);
+    ranked.count = MIN(ranked.count, limit);
+    vec_sort(&ranked, most_lost_first);
     vec_for_each(draft, &ranked)
-        if (!(*draft)->omitted && answer->finding_count++ < limit)
-            *vec_push(&answer->findings) = complete(*draft);
+        *vec_push(&answer->findings) = complete(*draft);
     vec_free(&ranked);
 }
 

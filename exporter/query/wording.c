@@ -159,7 +159,8 @@ static void put_chain(struct buffer *out, const struct finding *finding, const s
                      !link->waited_for.name;
 
         if (named) {
-            buffer_printf(out, first ? "%s %s by " : "%s, %s by ", first ? was : "", holds(known));
+            buffer_printf(out, first ? "%s %s by " : "%s, %s by ", first ? was : "",
+                          row->chain ? holds(known) : "held up");
             if (first && link->task.pid && strcmp(link->task.comm, row->party.comm) == 0 &&
                 !link->task.kernel_thread)
                 buffer_puts(out,
@@ -178,7 +179,7 @@ static void put_chain(struct buffer *out, const struct finding *finding, const s
         buffer_puts(out, ", held by an earlier task of this chain. That is a deadlock, and will "
                          "not end by itself");
     else if (row->cause == CAUSE_CPU_WAIT)
-        buffer_puts(out, ", and then for a CPU");
+        buffer_puts(out, ", whose next holder was given no CPU");
 }
 
 static void put_story(struct buffer *out, const struct finding *finding)

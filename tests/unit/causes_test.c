@@ -174,6 +174,31 @@ TEST(a_typical_owner_is_explained_by_its_sampled_hold_and_only_in_sums)
     }
 }
 
+TEST(an_owner_that_had_let_go_before_the_wait_is_not_said_to_sleep)
+{
+    struct story story = {.scene = scene_new()};
+    struct part part = part_behind(&story, (struct share){.hold_ns = START_NS - NS_PER_MS,
+                                                          .released_ns = START_NS - 1,
+                                                          .end_ns = START_NS + NS_PER_MS});
+
+    assert_true(part.cause == CAUSE_CPU_WAIT && !part.chain);
+    assert_int_equal(story.batch.waits.at[0].shares[0].owner.state, RUN_UNSEEN);
+    end(&story);
+}
+
+TEST(a_holder_that_waited_for_a_lock_behind_no_known_task_is_no_culprit)
+{
+    CLEANUP(scene_free) struct scene scene = scene_new();
+    struct party holder = task(&scene, 1);
+    struct resource lock = scene_lock("lock", LOCK_MUTEX);
+    const struct chain *chain = chain_prepend(&holder, &lock, NULL);
+
+    assert_null(part_culprit(&(struct part){chain, .cause = CAUSE_CPU_WAIT}));
+    assert_null(part_culprit(&(struct part){chain, .cause = CAUSE_RUNNING}));
+    assert_non_null(part_culprit(&(struct part){chain, .cause = CAUSE_DEADLOCK}));
+    ref_put(chain);
+}
+
 TEST(time_off_a_cpu_is_put_down_to_a_limit_only_as_far_as_that_held)
 {
     struct activity activity = {0};
@@ -278,6 +303,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parts_add_up_and_no_task_is_charged_more_than_its_own),
         cmocka_unit_test(a_typical_owner_is_explained_by_its_sampled_hold_and_only_in_sums),
+        cmocka_unit_test(an_owner_that_had_let_go_before_the_wait_is_not_said_to_sleep),
+        cmocka_unit_test(a_holder_that_waited_for_a_lock_behind_no_known_task_is_no_culprit),
         cmocka_unit_test(time_off_a_cpu_is_put_down_to_a_limit_only_as_far_as_that_held),
         cmocka_unit_test(a_busy_node_keeps_a_bounded_past_and_that_of_its_owners),
         cmocka_unit_test(exactly_the_tasks_in_a_cycle_are_deadlocked),

@@ -393,6 +393,37 @@ TEST(a_stall_older_than_the_exporter_is_logged_once)
     assert_int_equal(occurrences(text, "began_before_start=true"), 1);
 }
 
+TEST(a_stuck_wait_is_logged_once_however_the_scans_fall)
+{
+    /* How long before the end of its harvest each scan was. A harvest takes a second. */
+    static const uint64_t early_ms[] = {0, 400, 0, 0, 400, 400, 0};
+    AUTO_CLOSE int log = memfd_create("log", 0), outer = dup(STDERR_FILENO);
+    uint64_t start_ns = scene.batch.end_ns;
+    char text[8192] = "";
+
+    history_free(history);
+    history = history_new(&(struct config){.log.slow_threshold_ns = NS_PER_S});
+    dup2(log, STDERR_FILENO);
+    for (size_t i = 0; i < ARRAY_SIZE(early_ms); i++) {
+        scene_next(&scene, 1);
+        for (uint64_t n = 0; n < 2; n++) {
+            uint64_t now_ns = scene.batch.end_ns - early_ms[i] * NS_PER_MS;
+            uint64_t stuck_at_ns = start_ns + (n ? 3950 : 1700) * NS_PER_MS;
+            struct wait *wait =
+                add_wait(n ? "second" : "first", 10, now_ns - (stuck_at_ns - 30 * NS_PER_S), 1);
+
+            wait->end_ns = now_ns;
+            *vec_push(&scene.batch.in_flight) = *wait;
+        }
+        scene.batch.waits.count = 0;
+        history_add(history, &scene.batch);
+    }
+    dup2(outer, STDERR_FILENO);
+    assert_true(pread(log, text, sizeof(text) - 1, 0) > 0);
+    assert_int_equal(occurrences(text, "lock=first"), 1);
+    assert_int_equal(occurrences(text, "lock=second"), 1);
+}
+
 #define WITH_HISTORY(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -409,6 +440,7 @@ int main(void)
         WITH_HISTORY(a_noisy_workload_leaves_its_neighbours_their_stalls),
         WITH_HISTORY(a_flood_of_middling_waits_leaves_the_worst_for_an_hour),
         WITH_HISTORY(a_stall_older_than_the_exporter_is_logged_once),
+        WITH_HISTORY(a_stuck_wait_is_logged_once_however_the_scans_fall),
         WITH_HISTORY(a_full_profile_never_falls_and_admits_what_matters),
         WITH_HISTORY(the_log_is_rate_limited_but_not_for_a_far_worse_wait),
     };

@@ -128,6 +128,45 @@ TEST(a_culprits_own_waiting_is_told_with_its_victims)
                                 "named my.lock.\n"));
 }
 
+TEST(the_limit_keeps_the_finding_that_tells_of_the_largest_loss)
+{
+    stall(task(8, "cni"), "my.lock", task(0, ""), 800);
+    stall(task(1, "web"), "rtnl_mutex", task(8, "cni"), 210);
+    for (uint32_t i = 0; i < 10; i++)
+        stall(task(20 + 2 * i, (char[]){(char)('a' + i), 0}), "cgroup_mutex", task(9, "runc"), 300);
+    pass(1);
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_non_null(strstr(text, "web lost 210.00 ms"));
+    assert_true(ends_with(text, "cni itself spent 800.00 ms waiting for a kernel lock named "
+                                "my.lock.\n"));
+}
+
+TEST(a_culprit_with_the_lesser_part_of_many_waits_is_said_to_have_many)
+{
+    struct party lesser = task(9, "ethtool");
+
+    for (unsigned i = 0; i < 5; i++) {
+        struct wait *wait = stall(task(1, "web"), "rtnl_mutex", task(8, "cni"), 100);
+        struct part *parts = xcalloc(2, sizeof(*parts));
+
+        parts[0] = parts[1] = wait->parts[0];
+        parts[0].ns = 60 * NS_PER_MS;
+        parts[1].ns = 40 * NS_PER_MS;
+        *vec_push(&scene.references) = parts[1].chain = chain_prepend(&lesser, NULL, NULL);
+        *vec_push(&scene.shares) = (struct share *)parts;
+        wait->parts = parts;
+        wait->part_count = 2;
+    }
+    pass(1);
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_non_null(strstr(text, "web lost 300.00 ms in 5 waits"));
+    assert_non_null(strstr(text, "web lost 200.00 ms in 5 waits"));
+}
+
 TEST(an_unknown_holder_and_an_estimate_are_said)
 {
     struct wait *wait = stall(task(1, "web"), "my.lock", task(0, ""), 10);
@@ -211,6 +250,8 @@ int main(void)
         WITH_HISTORY(a_finding_has_the_stack_with_most_of_its_time),
         WITH_HISTORY(two_culprits_are_two_findings),
         WITH_HISTORY(a_culprits_own_waiting_is_told_with_its_victims),
+        WITH_HISTORY(the_limit_keeps_the_finding_that_tells_of_the_largest_loss),
+        WITH_HISTORY(a_culprit_with_the_lesser_part_of_many_waits_is_said_to_have_many),
         WITH_HISTORY(an_unknown_holder_and_an_estimate_are_said),
         WITH_HISTORY(a_range_has_its_own_stall_alone_and_shows_the_same_later),
         cmocka_unit_test(times_are_read_in_both_forms),
