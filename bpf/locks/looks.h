@@ -23,13 +23,11 @@ static __always_inline bool is_queued_for_rt_lock(const struct slot *slot)
 /* Whether the task and the lock bear out what the slot says. */
 static __always_inline bool is_still_contending(const struct slot *slot)
 {
-    struct task_struct *task = (struct task_struct *)slot->task;
     struct percpu_rw_semaphore *percpu = (struct percpu_rw_semaphore *)slot->lock;
     __u64 word = read_word(slot->lock); /* a spinlock's value, or an rwsem's count */
 
     if (slot->type == LOCK_SPINLOCK || slot->type == LOCK_RWLOCK)
-        return (__u32)word &&
-               (__u32)(BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) == slot->switches;
+        return (__u32)word && switches_at(slot->task) == slot->switches;
     /* Most locks take a waiter off their queue as they wake it, long before it may get a CPU. */
     if (run_state_of(slot->task) == RUN_RUNNABLE)
         return true;

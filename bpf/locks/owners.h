@@ -5,7 +5,7 @@
 #include "bpf/shared/ring.h"
 #include "bpf/shared/slots.h"
 
-#define JOIN_TRIES 3
+#define JOIN_TRIES 16
 /* A sleeping lock's release is reported after the fact, so the next owner can come first. */
 #define LATE_RELEASE_NS 100000
 

@@ -105,6 +105,11 @@ __noinline int add_to_measure(__u64 spinlock, __u64 begin_ns, __u64 now_ns)
     struct hold_measure *measure = &control.measures[index];
     __u64 from_ns = begin_ns > measure->start_ns ? begin_ns : measure->start_ns;
 
+    /* The next holder was queued already. If this one was not, a filter hid those before it. */
+    if (settings.filtered && !measure->end_ns && begin_ns > measure->start_ns) {
+        control.measured_locks[index] = 0;
+        return 0;
+    }
     if (!measure->end_ns)
         measure->end_ns = now_ns;
     if (from_ns < measure->end_ns) {

@@ -135,7 +135,8 @@ enum slot_flag {
     SLOT_OF_CHILD = 64, /* with settings.mark_children: the task descends from our process */
 };
 
-/* Only the waiter writes its slot. User space frees one whose end was missed. */
+/* Only the waiter writes its slot, except while it sleeps: then a waker closes a blocked wait's,
+ * and user space opens an adopted one or frees one whose end was missed. */
 struct slot {
     __u64 lock; /* 0: free. See set_slot_lock */
     __u64 begin_ns;

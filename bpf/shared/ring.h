@@ -5,7 +5,7 @@
 #include "bpf/shared/syscalls.h"
 #include "bpf/shared/task_clocks.h"
 
-#define RING_TRIES 4
+#define RING_TRIES 64 /* of the CPUs that write at the same moment, one wins each round */
 
 static __always_inline struct subject subject_of(const struct slot *slot, enum record_type type)
 {
@@ -21,29 +21,39 @@ static __always_inline struct subject subject_of(const struct slot *slot, enum r
     return subject;
 }
 
+/* Returns the position after a newly reserved record, or 0. */
+__noinline __u64 reserve_record(void)
+{
+    for (int try = 0; try < RING_TRIES; try++) {
+        __u64 head = ONCE(control.ring_head);
+
+        /* Signed, as the tail may have passed a head that was read a moment ago. */
+        if ((__s64)(head - ONCE(control.ring_tail)) > (__s64)settings.ring_mask)
+            break;
+        /* As a barrier, it pairs with the store of the tail in tracer_drop_record. */
+        if (__sync_val_compare_and_swap(&control.ring_head, head, head + 1) == head)
+            return head + 1;
+    }
+    count_loss(LOSS_RING_FULL);
+    return 0;
+}
+
 /* Returns the record, which must be passed to record_finish with `position`; or NULL. */
 static __always_inline struct record *record_start(const struct subject *subject, __u64 now_ns,
                                                    __u64 *position)
 {
-    for (int try = 0; try < RING_TRIES; try++) {
-        __u64 head = ONCE(control.ring_head);
-        struct record *record = at(&ring, head & settings.ring_mask);
+    __u64 next = reserve_record();
+    struct record *record = next ? at(&ring, (next - 1) & settings.ring_mask) : NULL;
 
-        if (!record || head - ONCE(control.ring_tail) > settings.ring_mask)
-            break;
-        /* As a barrier, it pairs with the store of the tail in tracer_drop_record. */
-        if (__sync_val_compare_and_swap(&control.ring_head, head, head + 1) == head) {
-            *position = head;
-            record->time_ns = now_ns;
-            record->subject = *subject;
-            record->spun_on.state = RUN_UNSEEN;
-            record->clocks.valid = false;
-            record->depth = 0;
-            return record;
-        }
-    }
-    count_loss(LOSS_RING_FULL);
-    return NULL;
+    if (!record)
+        return NULL;
+    *position = next - 1;
+    record->time_ns = now_ns;
+    record->subject = *subject;
+    record->spun_on.state = RUN_UNSEEN;
+    record->clocks.valid = false;
+    record->depth = 0;
+    return record;
 }
 
 static __always_inline void record_finish(struct record *record, __u64 position)
@@ -74,6 +84,12 @@ static __always_inline __u32 tid_of(__u64 task)
 static __always_inline __u32 switches_of(struct task_struct *task)
 {
     return task->nvcsw + task->nivcsw;
+}
+
+/* The same, for a task that may be gone. */
+static __always_inline __u32 switches_at(__u64 task)
+{
+    return PEEK(struct task_struct, task, nvcsw) + PEEK(struct task_struct, task, nivcsw);
 }
 
 static __always_inline enum run_state run_state_of(__u64 task)

@@ -19,6 +19,9 @@ SCHEDULER_PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING, 0)
     if (!cpu)
         return;
     if (slot->type != KIND_BLOCKED) {
+        /* With a second wait inside the first, it is the inner lock that was released. */
+        slot = at(&slots, find_slot(task->pid + NESTED_CLAIM)) ?: slot;
+
         struct instance *instance = instance_of(slot);
 
         if (instance && control.set.releases_by_waking)

@@ -330,7 +330,6 @@ struct kmem_cache {
 };
 
 struct page {
-    unsigned long flags;
     unsigned long compound_head;
     unsigned int page_type;
 };

@@ -26,7 +26,7 @@ __noinline int claim_sleep(__u64 task, __u32 cgroup, __u64 begin_ns, __u32 flags
     *slot = (struct slot){
         .begin_ns = begin_ns,
         .task = task,
-        .switches = PEEK(struct task_struct, task, nvcsw) + PEEK(struct task_struct, task, nivcsw),
+        .switches = switches_at(task),
         .tid = tid,
         .cgroup = cgroup,
         .cpu = bpf_get_smp_processor_id(),
@@ -126,9 +126,6 @@ static __always_inline void task_sleeps(struct task_struct *task)
 /* Whether the task is still in the sleep that the slot is for. */
 static __always_inline bool is_still_asleep(const struct slot *slot)
 {
-    __u64 task = slot->task;
-
-    return PEEK(struct task_struct, task, __state) &&
-           (__u32)(PEEK(struct task_struct, task, nvcsw) +
-                   PEEK(struct task_struct, task, nivcsw)) == slot->switches;
+    return PEEK(struct task_struct, slot->task, __state) &&
+           switches_at(slot->task) == slot->switches;
 }

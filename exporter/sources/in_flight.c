@@ -74,13 +74,15 @@ void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
 static void look(const struct in_flight *in_flight, struct tracer *tracer,
                  struct watched_wait *watched)
 {
+    /* A wait whose stacks found no room is the first to be looked at next time. */
+    watched->looked_ns = tracer_has_room_for_stacks(tracer) ? in_flight->scanned_ns : 0;
+
     bool doubted =
         !tracer_look(tracer, &watched->copy, !watched->wait.waiter.stack, watched->first_in_queue);
 
     if (doubted && watched->doubted)
         tracer_abandon(tracer, &watched->copy);
     watched->doubted = doubted;
-    watched->looked_ns = in_flight->scanned_ns;
 }
 
 static void start_watching(struct in_flight *in_flight, struct source_context *context,

@@ -151,7 +151,11 @@ static void add_ongoing(struct pursuit *pursuit, struct listed_wait *listed,
                         const struct slot *slot, bool watched)
 {
     wait_vec *ongoing = &pursuit->context->batch.ongoing;
-    uint64_t key[] = {(uintptr_t)listed->wait.resource.name, slot->cgroup, listed->wait.of_child,
+    uint64_t key[] = {(uintptr_t)listed->wait.resource.name,
+                      slot->type,
+                      slot->mode,
+                      slot->cgroup,
+                      listed->wait.of_child,
                       slot->type == KIND_BLOCKED ? (uintptr_t)listed->wait.waiter.stack
                                                  : slot->lock};
     bool added, detailed = ongoing->count < MOST_DETAILED_ONGOING ||

@@ -70,6 +70,11 @@ bool tracer_look(struct tracer *tracer, const struct slot_copy *copy, bool waite
     return result != 0 && is_same_wait(slot, &copy->slot);
 }
 
+bool tracer_has_room_for_stacks(const struct tracer *tracer)
+{
+    return tracer->facts.control->stack_request_count + 2 <= MAX_STACK_REQUESTS;
+}
+
 void tracer_finish_looks(struct tracer *tracer)
 {
     if (tracer->facts.control->stack_request_count && tracer->facts.iterator) {

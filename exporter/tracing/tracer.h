@@ -108,6 +108,8 @@ bool tracer_look(struct tracer *tracer, const struct slot_copy *copy, bool waite
                  bool owner_again);
 /* Adds the stacks that the looks could not take themselves. */
 void tracer_finish_looks(struct tracer *tracer);
+/* Whether that would include those of one more look. */
+bool tracer_has_room_for_stacks(const struct tracer *tracer);
 /* Frees the slot of a wait whose end was missed, and counts the loss. */
 void tracer_abandon(struct tracer *tracer, const struct slot_copy *copy);
 

@@ -160,8 +160,11 @@ static int attach(void *state, struct source_context *context)
                                                            "CONFIG_IRQSOFF_TRACER and "
                                                            "CONFIG_PREEMPT_TRACER");
     status_set(status, FEATURE_CRITICAL_TIMER,
-               sections->exact[SECTION_PREEMPT] ? "not needed: the tracepoints show more"
-                                                : off ?: no_timers);
+               off ? off
+               : sections->exact[SECTION_IRQ] && no_tracepoints
+                   ? "choose it with --critical.source=timer"
+               : sections->exact[SECTION_PREEMPT] ? "not needed: the tracepoints show more"
+                                                  : no_timers);
     if (status->features[FEATURE_CRITICAL_TRACEPOINTS].enabled && no_timers)
         status->features[FEATURE_CRITICAL_TRACEPOINTS].note =
             "perf events are refused, so a pause of this guest can pass for a section";
