@@ -7,7 +7,7 @@
 #define EXIT_USAGE 2
 
 static const char usage[] =
-    "Shows Linux kernel lock contention to Prometheus.\n\n"
+    "Shows Prometheus who waits in the Linux kernel, for locks and all else, and why.\n\n"
     "Usage:\n"
     "  klock_exporter [FLAGS]                      serve metrics\n"
     "  klock_exporter why [FLAGS] [-- COMMAND]     trace, then say who stalled and why\n"
