@@ -68,7 +68,7 @@ static __always_inline void abandon_spins(struct cpu_state *cpu, __u32 from_cont
 {
 #pragma unroll
     for (__u32 context = 0; context < CONTEXTS; context++)
-        if (context >= from_context && cpu->spins[context].lock)
+        if (cpu->spins[context].lock && context >= from_context)
             abandon_slot(&cpu->spins[context]);
 }
 

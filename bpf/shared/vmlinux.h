@@ -112,7 +112,9 @@ struct rwbase_rt {
     struct rt_mutex_base rtmutex;
 };
 
+/* Clang 19 crashes on the offset of a member with nothing in it, so no struct here is empty. */
 struct qspinlock {
+    atomic_t val;
 };
 
 struct qrwlock {
@@ -277,6 +279,7 @@ struct thread_info {
 };
 
 struct thread_struct {
+    char unused;
 };
 
 struct thread_struct___x86 {
