@@ -56,7 +56,7 @@ DASHBOARD = dashboard("klock-node", "Kernel locks / Node and lock", __doc__, [
               10, owners("sum", "rate", "lock, owner_function"),
               owners("sum", "increase", "lock, owner_function"))}, stacked=True),
     table("Stuck waits", "Waits that were still going on after a second, at any time in the range, "
-          "with the owner's pod and stack, outermost frame first.",
+          "with the owner's pod and stack, innermost frame first.",
           ["instance", "lock", "namespace", "pod", "owner_function", "owner_stack", "frames"],
           [Column("Age reached", "s", with_frames("topk(10, " + highest(
               f"instance, namespace, pod, {STACK}", "klock_stuck_wait_seconds", LOCK,
@@ -80,8 +80,9 @@ DASHBOARD = dashboard("klock-node", "Kernel locks / Node and lock", __doc__, [
 
     row("Who holds it, and who waits"),
     table("Owner stacks", "What the owners were doing, by the waiting that they caused in the time "
-          "range. Frames are outermost first: the system call near the start is what to look for "
-          "in the application.", ["lock", "owner_function", "owner_stack", "frames"],
+          "range. Frames are innermost first. The eye in a cell opens the whole stack, outermost "
+          "first: the system call near its start is what to look for in the application.",
+          ["lock", "owner_function", "owner_stack", "frames"],
           [Column("Waiting caused", "s",
                   with_frames(f"topk(15, {owners('sum', 'increase', STACK)} > 0)"))],
           height=11, links={"lock": TO_LOCK}),

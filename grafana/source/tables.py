@@ -7,6 +7,7 @@ from .panels import PLAIN_LINK, Json, panel, target
 
 # In pixels. Other columns share what is left.
 FIGURE_WIDTH = 130
+FRAMES_SHOWN = 5
 WIDTHS_BESIDE_FRAMES = {"instance": 150, "lock": 200, "namespace": 110, "pod": 130,
                         "owner_function": 190, "owner_stack": 155}
 
@@ -22,23 +23,32 @@ def _override(field: str, properties: Json) -> Json:
             "properties": [{"id": name, "value": value} for name, value in properties.items()]}
 
 
-def _shown_as(pattern: str, text: str) -> Json:
+def _shown_as(texts: dict[str, str]) -> Json:
+    """The first pattern that matches gives the text."""
     return {"mappings": [{"type": "regex",
-                          "options": {"pattern": pattern, "result": {"text": text}}}]}
+                          "options": {"pattern": f"/{pattern}/", "result": {"text": text}}}
+                         for pattern, text in texts.items()]}
+
+
+def _innermost_first() -> Json:
+    """Grafana clips a long cell at its end, and from version 12 gives a wrapped one no room."""
+    turned = {";".join(["([^;]+)"] * count): " < ".join(f"${n}" for n in range(count, 0, -1))
+              for count in range(FRAMES_SHOWN, 1, -1)}
+    longest, text = next(iter(turned.items()))
+    return _shown_as({f"^.+;{longest}$": f"{text} < ...",
+                      **{f"^{pattern}$": text for pattern, text in turned.items()}})
 
 
 def _frames_overrides(labels: list[str]) -> list[Json]:
-    """Grafana wraps text only at spaces, and would cut off the innermost frames."""
     return [*(_override(label, {"custom.width": width})
               for label, width in WIDTHS_BESIDE_FRAMES.items() if label in labels),
-            _override("frames", {**_shown_as("/;/g", " > "), "custom.minWidth": 350,
-                                 "custom.cellOptions": {"type": "auto", "wrapText": True}})]
+            _override("frames", {**_innermost_first(), "custom.minWidth": 250})]
 
 
 def _page_overrides(page: Page) -> list[Json]:
     to = {**PLAIN_LINK, "title": "The node's own answer for this time range", "url": page.url,
           "targetBlank": True}
-    return [_override("page", {**_shown_as("/.+/", "why?"), "links": [to], "custom.width": 70,
+    return [_override("page", {**_shown_as({".+": "why?"}), "links": [to], "custom.width": 70,
                                "custom.inspect": False}),
             *(_override(label, {"custom.hidden": True})
               for label in dict.fromkeys(label for label, *_ in page.labels))]

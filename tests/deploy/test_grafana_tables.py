@@ -4,6 +4,7 @@ Each test leaves a screenshot in its temporary folder.
 """
 
 import os
+from urllib.parse import unquote
 
 import pytest
 
@@ -18,6 +19,7 @@ SCREEN_WIDTH = 1400
 FRAMES = ("entry_SYSCALL_64_after_hwframe;do_syscall_64;__x64_sys_getdents64;iterate_dir;"
           "ext4_readdir;ext4_htree_fill_tree;htree_dirblock_to_tree;__ext4_read_dirblock;"
           "ext4_bread;__wait_on_buffer;out_of_line_wait_on_bit;bit_wait_io;io_schedule")
+INNERMOST = "io_schedule < bit_wait_io < out_of_line_wait_on_bit < __wait_on_buffer < ext4_bread"
 # Some names look like numbers.
 LABELS = {"instance": "node-1:19435", "lock": "@do_mount", "type": "rwsem", "namespace": "2024",
           "pod": "till-0", "cgroup": "/a.slice", "workload": "2024/till-0", "via": "fuse",
@@ -28,13 +30,14 @@ PAGE = "http://node-1:19435/"
 RANGE = {"__from:date:seconds": 100, "__to:date:seconds": 200}
 TABLES = {f"{uid}: {panel['title']}": panel
           for uid in DASHBOARDS for panel in panels(DASHBOARDS[uid], "table")}
-# Whether the text's last letter is on top where it is drawn, and so neither clipped nor covered.
-END_IS_VISIBLE = """
+# Whether this start of a text is on top where it is drawn, and so neither clipped nor covered.
+START_IS_VISIBLE = """
 const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
-while (texts.nextNode() && !texts.currentNode.data.endsWith(arguments[0]));
+while (texts.nextNode() && !texts.currentNode.data.startsWith(arguments[0]));
 const text = texts.currentNode, range = document.createRange();
-range.setStart(text, text.length - 1);
-range.setEnd(text, text.length);
+if (!text.data.startsWith(arguments[0])) return false;
+range.setStart(text, 0);
+range.setEnd(text, arguments[0].length);
 const {right, bottom} = range.getBoundingClientRect();
 return document.elementFromPoint(right - 2, bottom - 2) == text.parentElement;
 """
@@ -84,21 +87,23 @@ def test_names_are_shown_as_they_are_and_figures_with_their_unit(browser, tmp_pa
     table = draw(browser, TABLES[name], tmp_path)
     cells = [cell.get_attribute("textContent")
              for cell in table.find_elements("css selector", "[role=cell], [role=gridcell]")]
-    names = [text.replace(";", " > ") for text in labels_of(TABLES[name]).values()]
+    names = [text.replace(FRAMES, f"{INNERMOST} < ...")
+             for text in labels_of(TABLES[name]).values()]
     assert [cell for cell in cells if cell not in ("42", "42 s", "why?")] == names
     assert len([cell for cell in cells if cell.startswith("42")]) == len(TABLES[name]["targets"])
 
 
-@pytest.mark.parametrize("name", ["klock-node: Stuck waits", "klock-node: Owner stacks"])
-def test_the_innermost_frame_can_be_read(browser, tmp_path, name):
+@pytest.mark.parametrize("name, start", [("klock-node: Stuck waits", "io_schedule < bit_wait_io"),
+                                         ("klock-node: Owner stacks", INNERMOST)])
+def test_the_innermost_frames_can_be_read(browser, tmp_path, name, start):
     draw(browser, TABLES[name], tmp_path)
-    assert browser.execute_script(END_IS_VISIBLE, "io_schedule")
+    assert browser.execute_script(START_IS_VISIBLE, start)
 
 
 @pytest.mark.parametrize("name, subject", [
-    ("klock-fleet: Where to look", "&lock=%40do_mount"),
+    ("klock-fleet: Where to look", "&lock=@do_mount"),
     ("klock-node: Ask the node", ""),
     ("klock-workloads: Victims", "&namespace=2024&pod=till-0")])
 def test_a_row_links_to_the_nodes_page(browser, tmp_path, name, subject):
     link = draw(browser, TABLES[name], tmp_path).find_element("link text", "why?")
-    assert link.get_attribute("href") == f"{PAGE}?start=100&end=200{subject}"
+    assert unquote(link.get_attribute("href")) == f"{PAGE}?start=100&end=200{subject}"

@@ -45,12 +45,9 @@ const interpolator = variables => (text, scope) =>
 // What Grafana does from 12.2 on, when it loads a table with the options of earlier versions.
 function migrate({overrides}) {
   for (const {properties} of overrides)
-    for (const {id, value} of [...properties]) {
+    for (const {id, value} of [...properties])
       if (id == "custom.hidden")
         properties.push({id: "custom.hideFrom.viz", value});
-      if (id == "custom.cellOptions")
-        properties.push({id: "custom.wrapText", value: value.wrapText});
-    }
 }
 
 window.draw = async (panel, results, variables, width, height) => {
@@ -63,6 +60,7 @@ window.draw = async (panel, results, variables, width, height) => {
   const [frame] = data.applyFieldOverrides({
     data: frames, fieldConfig: panel.fieldConfig, fieldConfigRegistry: optionsOf(panel.fieldConfig),
     replaceVariables: interpolator(variables), theme});
+  data.cacheFieldDisplayNames([frame]);
   root.render(
     <ThemeContext.Provider value={theme}>
       <div id="panel" key={panel.title} style={{width, height, font: "14px/22px sans-serif"}}>
