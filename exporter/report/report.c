@@ -272,5 +272,5 @@ int report_main(int argc, char **argv)
     answer_free(&run.answer);
     section_report_free(&run.sections);
     collector_free(run.collector);
-    return error == -EINVAL ? 2 : !!error;
+    return error ? 1 : 0;
 }

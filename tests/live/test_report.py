@@ -149,13 +149,16 @@ def test_estimates_losses_and_idle_filters_are_told(node):
     (["--duration=5"], "--duration"), (["--by=planet"], "planet"), (["-x,", "--json"], "--json"),
     (["--duration=1ms", "-p", ""], "--pid"), (["--duration=1ms", "-G", ","], "--cgroup-filter"),
     (["--critical", "--cause=disk"], "--cause"),
-    (["--duration=1ms", "-p", ",".join(map(str, range(1, 40, 2)))], "at most 16"),
 ])
 def test_wrong_usage_is_named(node, arguments, named):
     process = run_confined(node, "report", *arguments)
     assert (process.status, process.output) == (2, "") and named in process.errors
 
 
-def test_a_command_that_cannot_run_is_a_failure(node):
-    process = run_confined(node, "report", "--", "no-such-command")
-    assert process.status == 1 and "cannot run no-such-command" in process.errors
+@pytest.mark.parametrize("arguments, named", [
+    (["--", "no-such-command"], "cannot run no-such-command"),
+    (["--duration=1ms", "-p", ",".join(map(str, range(1, 40, 2)))], "at most 16"),
+], ids=["command", "filter"])
+def test_what_cannot_be_run_or_traced_is_a_failure(node, arguments, named):
+    process = run_confined(node, "report", *arguments)
+    assert process.status == 1 and named in process.errors
