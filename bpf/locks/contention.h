@@ -302,6 +302,8 @@ static __always_inline void close_slot(void *context, struct slot *slot, __u64 n
 
     if (slot->type == LOCK_SPINLOCK && unlikely(is_measured(slot->lock)))
         add_to_measure(slot->lock, slot->begin_ns, now_ns);
+    if (slot->flags & SLOT_SLEPT && slot->mode == LOCK_WRITE)
+        undo_overtaking(instance_of(slot), slot, now_ns);
     if (weight_shift >= 0) {
         struct subject subject = subject_of(slot, RECORD_WAIT);
 

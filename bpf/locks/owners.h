@@ -104,6 +104,24 @@ static __always_inline bool held_already(const struct instance *instance, const 
            traced_since_ns && traced_since_ns < instance->hold_ns;
 }
 
+/* Other waiters can overtake one that was woken and has no CPU yet. Their releases wake no one, so
+ * their holds seem never to end. If it has been queued for a CPU all along, the lock was waiting
+ * for it, and the time since its wake-up is one stretch after a release. */
+__noinline int undo_overtaking(struct instance *instance, const struct slot *slot, __u64 now_ns)
+{
+    if (!instance || !slot || instance->woken != slot->tid || !instance->acquirer ||
+        instance->seen_task || instance->released_ns < slot->begin_ns)
+        return 0;
+
+    __u64 awake_ns = now_ns - instance->released_ns;
+
+    if (queued_ns_of(slot->task) - instance->woken_queued_ns >= awake_ns - awake_ns / 8) {
+        start_hold(instance, instance->released_ns, 0, HOLD_AFTER_RELEASE);
+        instance->previous_hold_ns = 0;
+    }
+    return 0;
+}
+
 /* A waiter that leaves with an error does not become the owner. */
 static __always_inline void leave_instance(struct instance *instance, const struct slot *slot,
                                            __u64 now_ns, bool acquired)

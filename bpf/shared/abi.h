@@ -235,7 +235,9 @@ struct instance {
     __u16 class_id;
     __u8 flags; /* enum hold_flag */
     __u8 seen_stack;
+    __u32 woken; /* the thread that the last release woke */
     __u64 released_ns;
+    __u64 woken_queued_ns; /* how long that thread had been queued for a CPU in its life by then */
 } CACHE_LINE;
 
 /* The release that wakes a waiter also answers for the time that it takes to get going. */

@@ -24,8 +24,11 @@ SCHEDULER_PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING, 0)
 
         struct instance *instance = instance_of(slot);
 
-        if (instance && control.set.releases_by_waking)
+        if (instance && control.set.releases_by_waking) {
+            instance->woken = slot->tid;
+            instance->woken_queued_ns = queued_ns_of(slot->task);
             note_release(arguments, cpu, instance, slot->lock, RECORD_WAKE);
+        }
     } else if (slot->switches == switches_of(task)) {
         sleep_ends(arguments, cpu, task, slot, index);
     }

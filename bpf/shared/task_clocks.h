@@ -5,6 +5,14 @@
 
 #define MOST_LIMITS 4 /* levels of cgroups */
 
+/* How long a task has been runnable without a CPU, or 0 if the kernel does not count that. */
+static __always_inline __u64 queued_ns_of(__u64 task)
+{
+    if (!bpf_core_field_exists(((struct task_struct *)0)->sched_info.run_delay))
+        return 0;
+    return PEEK(struct task_struct, task, sched_info.run_delay);
+}
+
 /* Returns in ns how long the CPU limits of a task's cgroup and its ancestors have held it back. */
 __noinline __u64 limited_ns_of(__u64 queue)
 {
@@ -33,7 +41,7 @@ __noinline int read_clocks(struct task_clocks *clocks, __u64 address)
         return 0;
     *clocks = (struct task_clocks){
         .ran_us = PEEK(struct task_struct, address, se.sum_exec_runtime) / 1000,
-        .queued_us = PEEK(struct task_struct, address, sched_info.run_delay) / 1000,
+        .queued_us = queued_ns_of(address) / 1000,
         .sleeps = PEEK(struct task_struct, address, nvcsw),
         .valid = true};
     /* From Linux 6.18 a limit stops a task only on its way back to user space. */

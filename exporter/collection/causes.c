@@ -84,23 +84,23 @@ static struct part placed(struct part part, const struct part *rest)
     return (struct part){part.chain, part.ns, rest->from_ns, rest->to_ns, part.cause, true};
 }
 
-/* Takes from `rest` what the owner's doings in `hold` explain. They are scaled from `period_ns` to
- * the share. */
+/* Takes from `rest` what the owner's doings in `hold` explain. They are scaled to its length. */
 static void follow_owner(struct explanation *explanation, struct share *share, struct period hold,
-                         uint64_t period_ns, bool program, struct part *rest)
+                         bool program, struct part *rest)
 {
     struct doings *doings = &explanation->doings;
     uint64_t least_ns = explanation->wait->wait_ns / SMALLEST_PIECE;
+    uint64_t whole_ns = rest->ns, period_ns = hold.to_ns - hold.from_ns;
 
     activity_find(explanation->activity, share->owner.tid, hold.from_ns, hold.to_ns, doings);
-    share->owner.state = state_during(doings, hold.to_ns - hold.from_ns, share->owner.state);
+    share->owner.state = state_during(doings, period_ns, share->owner.state);
     vec_for_each(found, &doings->waits) {
         struct part part = placed(*found, rest);
 
         /* Times that were spread over a period can make a task seem to wait for itself. */
         if (chain_has(part.chain, explanation->wait->waiter.tid))
             continue;
-        part.ns = MIN(prorate(share->ns, part.ns, period_ns), rest->ns);
+        part.ns = MIN(prorate(whole_ns, part.ns, period_ns), rest->ns);
         rest->ns -= part.ns;
         add_part(explanation, &part);
     }
@@ -117,7 +117,7 @@ static void follow_owner(struct explanation *explanation, struct share *share, s
         struct part part = *rest;
 
         part.cause = own[i].cause;
-        part.ns = MIN(prorate(share->ns, own[i].ns, period_ns), rest->ns);
+        part.ns = MIN(prorate(whole_ns, own[i].ns, period_ns), rest->ns);
         if (part.ns <= least_ns)
             continue;
         rest->ns -= part.ns;
@@ -130,6 +130,24 @@ static bool is_brief(const struct share *share, struct period hold)
 {
     return hold.to_ns - hold.from_ns < WAKE_UP_NS &&
            (hold.to_ns == share->like.to_ns || hold.to_ns == share->released_ns);
+}
+
+/* From the release on, the lock waits for the woken task to get a CPU. Takes that time from `rest`,
+ * and gives the part of `spanned` before it. */
+static struct period split_at_release(struct explanation *explanation, const struct share *share,
+                                      struct period spanned, struct part *rest)
+{
+    if (!share->released_ns || MAX(share->released_ns, spanned.from_ns) >= spanned.to_ns)
+        return spanned;
+
+    struct part late = {.from_ns = MAX(share->released_ns, spanned.from_ns),
+                        .to_ns = spanned.to_ns,
+                        .cause = CAUSE_CPU_WAIT};
+
+    late.ns = prorate(share->ns, late.to_ns - late.from_ns, spanned.to_ns - spanned.from_ns);
+    add_part(explanation, &late);
+    rest->ns -= late.ns;
+    return (struct period){spanned.from_ns, late.from_ns};
 }
 
 static void explain_share(struct explanation *explanation, struct share *share)
@@ -151,40 +169,27 @@ static void explain_share(struct explanation *explanation, struct share *share)
 
     enum following following = following_of(wait, &share->owner);
     struct period hold = {rest.from_ns, rest.to_ns};
+    struct period spanned = {MAX(hold.from_ns, share->hold_ns), MIN(hold.to_ns, share->end_ns)};
     bool timed = lock && share->hold_ns && !share->typical;
 
     if (lock)
-        hold = timed ? (struct period){MAX(hold.from_ns, share->hold_ns),
-                                       MIN(hold.to_ns, share->end_ns)}
-                     : share->like;
+        hold = timed ? spanned : share->like;
     if (following == ENDS_HERE || !hold.to_ns || hold.to_ns < hold.from_ns + timed) {
         add_part(explanation, &rest);
         return;
     }
-
-    uint64_t period_ns = hold.to_ns - hold.from_ns;
-
-    /* From the release on, the lock waits for the woken task to get a CPU. */
-    if (timed && share->released_ns && share->released_ns < hold.to_ns) {
-        struct part late = {.from_ns = MAX(share->released_ns, hold.from_ns),
-                            .to_ns = hold.to_ns,
-                            .cause = CAUSE_CPU_WAIT};
-
-        late.ns = prorate(share->ns, late.to_ns - late.from_ns, period_ns);
-        add_part(explanation, &late);
-        rest.ns -= late.ns;
-        hold.to_ns = late.from_ns;
-        if (hold.to_ns == hold.from_ns) /* the waiter came after the release */
-            return;
-    }
+    spanned = split_at_release(explanation, share, spanned, &rest);
+    if (!rest.ns) /* the waiter came after the release */
+        return;
     if (timed) {
+        hold = spanned;
         rest.from_ns = hold.from_ns;
         rest.to_ns = hold.to_ns;
     }
     if (following == FOLLOWS_TASK && is_brief(share, hold))
         rest.cause = CAUSE_RUNNING;
     else
-        follow_owner(explanation, share, hold, period_ns, following == FOLLOWS_PROGRAM, &rest);
+        follow_owner(explanation, share, hold, following == FOLLOWS_PROGRAM, &rest);
     /* A reason says what was waited for, and not that the waker had a part in it. */
     if (rest.cause >= CAUSE_RUNNING ||
         (rest.cause == CAUSE_UNKNOWN && rest.ns > wait->wait_ns / SMALLEST_PIECE))

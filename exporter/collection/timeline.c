@@ -64,9 +64,12 @@ static struct span *span_at(struct timeline *timeline, span_list *spans, uint64_
     return &spans->at[index];
 }
 
+/* A span is taken over twice when its woken waiter was overtaken, and then lasts until that runs.
+ */
 static void end_span(struct span *span, uint64_t ns, enum hold_outcome outcome)
 {
-    if (span->outcome == HOLD_GOES_ON)
+    if (span->outcome == HOLD_GOES_ON ||
+        (span->outcome == HOLD_TAKEN_OVER && outcome == HOLD_TAKEN_OVER))
         span->end_ns = MAX(span->end_ns, ns);
     span->outcome = MAX(span->outcome, outcome);
 }
@@ -120,17 +123,22 @@ static bool follows_directly(const span_list *spans, size_t index)
     return index && spans->at[index - 1].end_ns == spans->at[index].start_ns;
 }
 
-/* The time from a release until a waiter gets going belongs to the hold that made it wait. */
+/* The time from a release until a waiter gets going belongs to the hold that made it wait. If that
+ * hold's record was skipped, a further wake-up by the same release shows the same owner. */
 static size_t answerable_for(const span_list *spans, size_t index)
 {
+    size_t witness = SIZE_MAX;
+
     while (follows_directly(spans, index) && spans->at[index - 1].outcome == HOLD_RELEASED) {
         const struct span *span = &spans->at[index];
 
         if (!span->repeated && (span->evidence != EVIDENCE_NONE || span->outcome == HOLD_RELEASED))
             break;
+        if (span->evidence)
+            witness = index;
         index--;
     }
-    return index;
+    return spans->at[index].evidence || witness == SIZE_MAX ? index : witness;
 }
 
 /* Readers get the lock together, so a reader does not wait for those that woke up before it.

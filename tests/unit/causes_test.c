@@ -174,6 +174,19 @@ TEST(a_typical_owner_is_explained_by_its_sampled_hold_and_only_in_sums)
     }
 }
 
+TEST(a_typical_owner_is_no_culprit_for_the_time_after_the_release)
+{
+    struct story story = {.scene = scene_new()};
+    struct part part = part_behind(&story, (struct share){.typical = true,
+                                                          .like = {START_NS - 1, START_NS},
+                                                          .hold_ns = START_NS - 1,
+                                                          .released_ns = START_NS,
+                                                          .end_ns = START_NS + NS_PER_MS});
+
+    assert_true(part.cause == CAUSE_CPU_WAIT && !part.chain);
+    end(&story);
+}
+
 TEST(an_owner_that_had_let_go_before_the_wait_is_not_said_to_sleep)
 {
     struct story story = {.scene = scene_new()};
@@ -303,6 +316,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parts_add_up_and_no_task_is_charged_more_than_its_own),
         cmocka_unit_test(a_typical_owner_is_explained_by_its_sampled_hold_and_only_in_sums),
+        cmocka_unit_test(a_typical_owner_is_no_culprit_for_the_time_after_the_release),
         cmocka_unit_test(an_owner_that_had_let_go_before_the_wait_is_not_said_to_sleep),
         cmocka_unit_test(a_holder_that_waited_for_a_lock_behind_no_known_task_is_no_culprit),
         cmocka_unit_test(time_off_a_cpu_is_put_down_to_a_limit_only_as_far_as_that_held),

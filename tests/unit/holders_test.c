@@ -118,6 +118,20 @@ TEST(a_release_stands_only_for_the_holds_that_were_skipped)
     assert_true(rig.share->typical);
 }
 
+TEST(a_brief_release_stands_for_a_brief_hold_however_late_its_waiter_runs)
+{
+    RIG;
+    struct period hold = {ago(&rig, 15) - NS_PER_US, ago(&rig, 15)};
+
+    holders_add_release(&rig.holders, rig.wait->address, hold, &rig.first, 2);
+    rig.share->hold_ns = ago(&rig, 10);
+    rig.share->end_ns = ago(&rig, 0);
+    rig.share->released_ns = ago(&rig, 1);
+    assert_null(owner(&rig));
+    rig.share->released_ns = rig.share->hold_ns + NS_PER_US;
+    assert_ptr_equal(owner(&rig), rig.first.stack);
+}
+
 TEST(scarcer_releases_stand_for_holds_further_off)
 {
     RIG;
@@ -138,6 +152,7 @@ int main(void)
         cmocka_unit_test(a_recorded_hold_takes_only_a_tick_inside_it),
         cmocka_unit_test(a_hold_whose_task_is_known_takes_no_other_tasks_tick),
         cmocka_unit_test(a_release_stands_only_for_the_holds_that_were_skipped),
+        cmocka_unit_test(a_brief_release_stands_for_a_brief_hold_however_late_its_waiter_runs),
         cmocka_unit_test(scarcer_releases_stand_for_holds_further_off),
     };
 

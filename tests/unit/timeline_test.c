@@ -150,6 +150,18 @@ TEST(the_time_to_wake_up_belongs_to_the_hold_before_it)
     assert_shares(&scene, wait_between(110, 197, LOCK_WRITE), SHARES([A] = 25, [B] = 62));
 }
 
+TEST(the_time_to_wake_up_goes_on_when_the_woken_waiter_is_overtaken)
+{
+    SCENE(100);
+    released(&scene, 110, A);
+    acquired(&scene, 120, LOCK_WRITE);
+    note(&scene, 140, HOLD_GOES_ON, EVIDENCE_NONE, NOBODY);
+    scene.next.start_ns = 110 * MS;
+    scene.next.previous_ns = 0;
+    acquired(&scene, 150, LOCK_WRITE);
+    assert_shares(&scene, wait_between(100, 150, LOCK_WRITE), SHARES([A] = 50));
+}
+
 TEST(where_an_owner_slept_beats_where_it_let_go)
 {
     SCENE(100);
@@ -178,6 +190,17 @@ TEST(a_hold_whose_release_was_not_sampled_has_no_owner)
     next_hold(&scene, 170, true);
     acquired(&scene, 171, LOCK_WRITE);
     assert_shares(&scene, wait_between(100, 171, LOCK_WRITE), SHARES([A] = 10, [NOBODY] = 61));
+}
+
+TEST(any_wake_up_by_a_release_names_its_owner)
+{
+    SCENE(100);
+    next_hold(&scene, 110, true);
+    scene.next.repeated = true;
+    released(&scene, 111, A);
+    scene.next.repeated = false;
+    acquired(&scene, 150, LOCK_READ);
+    assert_shares(&scene, wait_between(100, 150, LOCK_READ), SHARES([A] = 40, [NOBODY] = 10));
 }
 
 TEST(a_weighted_release_stands_for_others_but_never_for_more_than_the_wait)
@@ -306,9 +329,11 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_lock_with_no_news_has_no_owner),
         cmocka_unit_test(the_time_to_wake_up_belongs_to_the_hold_before_it),
+        cmocka_unit_test(the_time_to_wake_up_goes_on_when_the_woken_waiter_is_overtaken),
         cmocka_unit_test(where_an_owner_slept_beats_where_it_let_go),
         cmocka_unit_test(an_owner_is_not_blamed_past_the_next_acquisition),
         cmocka_unit_test(a_hold_whose_release_was_not_sampled_has_no_owner),
+        cmocka_unit_test(any_wake_up_by_a_release_names_its_owner),
         cmocka_unit_test(a_weighted_release_stands_for_others_but_never_for_more_than_the_wait),
         cmocka_unit_test(a_reader_does_not_wait_for_readers_woken_with_it),
         cmocka_unit_test(a_reader_that_had_the_lock_before_it_woke_up_is_blamed_by_others_only),

@@ -208,6 +208,15 @@ static void give_to_queue(const holder_list *queue, struct wait *wait, unsigned 
     give(shares, ns ? holder : NULL, true);
 }
 
+/* How much skipped holding it takes to account for a share. Its hold's release was skipped for
+ * being brief, however long the woken waiter then took to run. */
+static double claim_needed(const struct share *share)
+{
+    return (double)(share->released_ns
+                        ? MIN(share->released_ns - share->hold_ns + WAKE_UP_NS, share->ns)
+                        : share->ns);
+}
+
 static void assign(const struct holders *holders, struct wait *wait, unsigned cpus)
 {
     uint64_t near_ns = MAX(NEAR_NS, NEAR_SAMPLES * holders->release_period_ns);
@@ -222,7 +231,7 @@ static void assign(const struct holders *holders, struct wait *wait, unsigned cp
         struct share *share = (struct share *)&wait->shares[i];
 
         if (!share->owner.stack && releases && (wait->slept || !ticks))
-            give(share, draw(around(releases, wait, near_ns), wait, 0, (double)share->ns), true);
+            give(share, draw(around(releases, wait, near_ns), wait, 0, claim_needed(share)), true);
         if (!share->owner.stack && ticks && wait->resource.type == LOCK_MUTEX)
             give_to_ticks(ticks, wait, share);
     }
