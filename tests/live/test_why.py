@@ -61,9 +61,12 @@ def first_finding(exporter, expected, **parameters):
     """While a stall goes on, until it has added up to enough to tell."""
     seen = []
 
+    def enough(finding):  # a fast machine moves a process between cgroups in microseconds
+        return finding["seconds"] > 0.3 or finding["count"] > 500
+
     def told():
         seen[:] = why(exporter, **parameters)["findings"][:3]
-        return seen and seen[0]["seconds"] > 0.3 and tells(seen[0], **expected) and seen[0]
+        return seen and enough(seen[0]) and tells(seen[0], **expected) and seen[0]
 
     try:
         finding = wait_for(told, f"the first finding to be {expected}", pause=0.2)
