@@ -75,14 +75,18 @@ static __always_inline void abandon_spins(struct cpu_state *cpu, __u32 from_cont
 /* All brief waits have the same chance, so the draw need not know how long this one will be. */
 static __always_inline void draw_in_advance(struct cpu_state *cpu, struct slot *slot)
 {
-    struct lock_class *class = at(&classes, slot->class_id);
-
-    if (!class)
-        return;
-    slot->weight_shift =
-        budget_weight_shift(CLASS_BUDGET(class, BUDGET_SHORT_WAIT), slot->begin_ns, 0);
-    if (is_drawn(next_draw(cpu, slot->begin_ns), slot->weight_shift))
+    if (unlikely(is_drawn(next_draw(cpu, slot->begin_ns), slot->weight_shift)))
         slot->flags |= SLOT_DRAWN;
+}
+
+static __always_inline __u64 owner_to_spin_on(__u64 lock, __u32 flags)
+{
+    return settings.owners && flags & CONTENTION_MUTEX ? mutex_owner_word(lock) & ~OWNER_FLAGS : 0;
+}
+
+static __always_inline __u64 storm_key(__u64 lock, __u32 flags)
+{
+    return lock ^ (__u64)flags << 56;
 }
 
 static __always_inline void open_slot(void *context, struct cpu_state *cpu, struct slot *slot,
@@ -99,8 +103,8 @@ static __always_inline void open_slot(void *context, struct cpu_state *cpu, stru
     slot->flags = in_interrupt ? SLOT_INTERRUPT : child_flag();
     slot->instance = 0;
     slot->cgroup = in_interrupt ? CGROUP_INTERRUPT : current_cgroup(task);
-    slot->spun_on =
-        settings.owners && flags & CONTENTION_MUTEX ? mutex_owner_word(lock) & ~OWNER_FLAGS : 0;
+    slot->spun_on = owner_to_spin_on(lock, flags);
+    slot->storm = 0;
 
     __u64 now_ns = bpf_ktime_get_ns();
     int class_id = recall(slot, lock, now_ns);
@@ -111,7 +115,16 @@ static __always_inline void open_slot(void *context, struct cpu_state *cpu, stru
     }
     slot->class_id = class_id;
     slot->begin_ns = now_ns;
-    draw_in_advance(cpu, slot);
+
+    struct lock_class *class = at(&classes, class_id);
+
+    if (class) {
+        slot->weight_shift = budget_weight_shift(CLASS_BUDGET(class, BUDGET_SHORT_WAIT), now_ns, 0);
+        draw_in_advance(cpu, slot);
+        if (is_in_storm(CLASS_BUDGET(class, BUDGET_SHORT_WAIT), now_ns) &&
+            !control.set.releases_since_ns)
+            slot->storm = storm_key(lock, flags);
+    }
     set_slot_lock(slot, lock);
 }
 
@@ -125,7 +138,6 @@ static __always_inline void begin_spin(void *context, struct cpu_state *cpu, __u
     if (is_inner_spinlock(slot, lock))
         return;
     abandon_spins(cpu, level);
-    count_leftover(cpu, own_shard(TIMED_BEGIN));
     if (!is_wanted(type_of(flags), mode_of(flags), level != CONTEXT_TASK))
         return;
     open_slot(context, cpu, slot, lock, flags, level != CONTEXT_TASK);
@@ -206,9 +218,9 @@ static __always_inline void begin_sleeping_lock(void *context, struct cpu_state 
         note_sleep(slot);
 }
 
-static __always_inline void wait_begins(void *context, struct cpu_state *cpu, __u64 lock,
-                                        __u32 flags)
+static __noinline void wait_begins(void *context, struct cpu_state *cpu, __u64 lock, __u32 flags)
 {
+    count_leftover(cpu, own_shard(TIMED_BEGIN));
     if ((flags & (CONTENTION_SPIN | CONTENTION_MUTEX)) == CONTENTION_SPIN)
         begin_spin(context, cpu, lock, flags);
     else
@@ -336,45 +348,13 @@ __noinline int count_stray_end(__u32 tid, __u64 lock)
     return 0;
 }
 
-static __always_inline __u64 interrupts_spinning(const struct cpu_state *cpu)
+static __noinline void wait_ends(void *context, struct cpu_state *cpu, __u64 lock, bool aborted,
+                                 __u64 now_ns)
 {
-    return cpu->spins[CONTEXT_SOFTIRQ].lock | cpu->spins[CONTEXT_HARDIRQ].lock |
-           cpu->spins[CONTEXT_NMI].lock;
-}
-
-/* The usual wait in a storm: a task spun briefly, and it only remains to be counted. Its beginning
- * has made room for that. */
-static __always_inline bool end_plain_spin(struct cpu_state *cpu, struct task_struct *task,
-                                           __u64 lock, __u64 now_ns)
-{
-    struct slot *slot = &cpu->spins[CONTEXT_TASK];
-    __u64 wait_ns = now_ns - slot->begin_ns;
-    __u64 unusual = (slot->lock ^ lock) | (slot->switches ^ switches_of(task)) |
-                    (slot->flags & SLOT_DRAWN) | interrupts_spinning(cpu) |
-                    control.measured_locks[watch_index(lock)];
-
-    barrier_var(unusual);
-    if (unlikely(unusual || slot->task != (__u64)task || !wait_ns || !was_drawn_for(slot, wait_ns)))
-        return false;
-    ONCE(cpu->uncounted.word) =
-        (union uncounted){.wait_ns = wait_ns, .class_id = slot->class_id, .cgroup = slot->cgroup}
-            .word;
-    set_slot_lock(slot, 0);
-    if (unlikely(interrupts_spinning(cpu)))
-        abandon_spins(cpu, CONTEXT_SOFTIRQ);
-    return true;
-}
-
-static __always_inline void wait_ends(void *context, struct cpu_state *cpu, __u64 lock,
-                                      bool aborted)
-{
-    __u64 now_ns = bpf_ktime_get_ns();
     struct task_struct *task = bpf_get_current_task_btf();
     struct slot *slot = NULL;
     int sleeper = -1, inner = CONTEXT_SOFTIRQ; /* the first context that can interrupt this one */
 
-    if (end_plain_spin(cpu, task, lock, now_ns))
-        return;
 /* Spinning first: a semaphore's inner spinlock has the semaphore's own address. */
 #pragma unroll
     for (int next = CONTEXTS - 1; next >= 0; next--) {

@@ -1,16 +1,21 @@
 /* The programs that attach to the kernel's lock code. */
 #pragma once
 
-#include "bpf/locks/contention.h"
+#include "bpf/locks/storms.h"
 
 PROGRAM(klock_begin, "tp_btf/contention_begin", TIMED_BEGIN)
 {
-    wait_begins(arguments, cpu, arguments[0], arguments[1]);
+    if (unlikely(!begin_again(cpu, arguments[0], arguments[1])))
+        wait_begins(arguments, cpu, arguments[0], arguments[1]);
 }
 
 PROGRAM(klock_end, "tp_btf/contention_end", TIMED_END)
 {
-    wait_ends(arguments, cpu, arguments[0], (int)arguments[1] != 0);
+    __u64 now_ns = bpf_ktime_get_ns();
+    bool aborted = (int)arguments[1];
+
+    if (unlikely(aborted || !end_briefly(cpu, arguments[0], now_ns)))
+        wait_ends(arguments, cpu, arguments[0], aborted, now_ns);
 }
 
 PROGRAM(klock_release, "tp_btf/contended_release", TIMED_RELEASE)

@@ -148,7 +148,7 @@ struct slot {
     __u16 instance; /* the one whose waiters include this, plus 1; or 0 */
     __u8 type, mode, flags;
     __u8 weight_shift; /* with SLOT_DRAWN */
-    __u8 rest_of_line[12];
+    __u64 storm;       /* 0, or what a wait that takes over this description has to match */
 };
 
 _Static_assert(sizeof(struct slot) == 64, "waiters share no cache line");

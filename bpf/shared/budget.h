@@ -78,6 +78,13 @@ static __always_inline __u32 budget_weight_shift(const struct budget *budget,
     return shift < 0 ? 0 : shift > MAX_WEIGHT_SHIFT ? MAX_WEIGHT_SHIFT : shift;
 }
 
+/* Whether a class by itself has far more events than samples. */
+static __always_inline _Bool is_in_storm(const struct budget *budget, const __u64 *class_due_ns,
+                                         __u64 now_ns)
+{
+    return ((__s64)(*class_due_ns - now_ns) - BURST_NS) >> budget->step_shift >= STORM_SHIFT;
+}
+
 static __always_inline _Bool is_drawn(__u32 draw, __u32 weight_shift)
 {
     return (draw & ((1U << weight_shift) - 1)) == 0;

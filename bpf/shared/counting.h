@@ -42,7 +42,7 @@ static __always_inline void count_for_cgroup(__u32 shard, __u32 cgroup, enum wai
 {
     struct cgroup_totals *totals = at(&cgroup_totals, shard * settings.cgroup_count + cgroup);
 
-    if (totals) {
+    if (likely(totals)) {
         add_to(totals->of[source].count, 1);
         add_to(totals->of[source].wait_ns, wait_ns);
     }
@@ -56,7 +56,7 @@ static __always_inline void count_wait(__u32 shard, __u32 class_id, __u32 cgroup
         wait_ns < BRIEF_NS ? settings.brief_buckets[wait_ns] : (__u32)search_bucket(wait_ns);
 
     barrier_var(bucket);
-    if (!counts || bucket >= COUNT_BUCKETS)
+    if (unlikely(!counts || bucket >= COUNT_BUCKETS))
         return;
     if (unlikely(class_id < OVERFLOW_CLASSES))
         count_loss(LOSS_CLASSES_FULL);
@@ -79,9 +79,9 @@ static __always_inline void count_wait(__u32 shard, __u32 class_id, __u32 cgroup
 
 static __always_inline void count_leftover(struct cpu_state *cpu, __u32 shard)
 {
-    union uncounted wait = {cpu->uncounted.word ? __sync_lock_test_and_set(&cpu->uncounted.word, 0)
-                                                : 0};
+    union uncounted wait = {
+        likely(cpu->uncounted.word) ? __sync_lock_test_and_set(&cpu->uncounted.word, 0) : 0};
 
-    if (wait.word)
+    if (likely(wait.word))
         count_wait(shard, wait.class_id, wait.cgroup, wait.wait_ns % BRIEF_NS, false);
 }

@@ -52,6 +52,19 @@ __noinline int search_bucket_ways(__u32 index, __u32 old, __u32 new)
     return -1;
 }
 
+static __always_inline bool is_empty(const struct claim_bucket *bucket)
+{
+    return !(bucket->pairs[0] | bucket->pairs[1] | bucket->pairs[2] | bucket->pairs[3]);
+}
+
+/* Nearly always false, which is all that most context switches need to know. */
+static __always_inline bool may_have_slot(__u32 claim)
+{
+    struct claim_bucket *bucket = at(&claims, bucket_index(claim));
+
+    return likely(bucket) && !is_empty(bucket);
+}
+
 /* What a thread is waiting for: the index of the slot with this claim, or -1. */
 static __always_inline int find_slot(__u32 claim)
 {
@@ -59,22 +72,30 @@ static __always_inline int find_slot(__u32 claim)
     struct claim_bucket *bucket = at(&claims, index);
 
     /* The usual cases need no call, which is dear on CPUs that guard their returns. */
-    if (!bucket || !claim ||
-        !(bucket->pairs[0] | bucket->pairs[1] | bucket->pairs[2] | bucket->pairs[3]))
+    if (!bucket || !claim || is_empty(bucket))
         return -1;
     return bucket->claims[0] == claim ? (int)(index * BUCKET_WAYS)
                                       : search_bucket_ways(index, claim, claim);
 }
 
-/* The index of a newly claimed slot, or -1. As a barrier, it pairs with release_slot. */
-static __always_inline int claim_slot(__u32 claim)
+/* Like claim_slot, but fails wherever the thread might have a slot already. */
+static __always_inline int claim_empty_bucket(__u32 claim)
 {
     __u32 index = bucket_index(claim);
     struct claim_bucket *bucket = at(&claims, index);
 
-    if (bucket && !__sync_val_compare_and_swap(&bucket->claims[0], 0, claim))
-        return (int)(index * BUCKET_WAYS);
-    return search_bucket_ways(index, 0, claim);
+    return likely(bucket && is_empty(bucket) &&
+                  !__sync_val_compare_and_swap(&bucket->claims[0], 0, claim))
+               ? (int)(index * BUCKET_WAYS)
+               : -1;
+}
+
+/* The index of a newly claimed slot, or -1. As a barrier, it pairs with release_slot. */
+static __always_inline int claim_slot(__u32 claim)
+{
+    int index = claim_empty_bucket(claim);
+
+    return index >= 0 ? index : search_bucket_ways(bucket_index(claim), 0, claim);
 }
 
 static __always_inline void release_slot(__u32 index)
