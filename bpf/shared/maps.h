@@ -124,7 +124,7 @@ static __always_inline __u32 claim_entry(void *table, __u32 first, __u32 count, 
     } while (0)
 
 /* Times one run in so many, which is prime so as not to fall in step with a workload. */
-#define TIMED_EVERY 61
+#define TIMED_EVERY 251
 /* A longer run was interrupted. */
 #define LONGEST_RUN_NS 30000
 

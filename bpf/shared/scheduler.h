@@ -6,17 +6,13 @@
 #include "bpf/sleeps/blocked.h"
 
 /* Runs in the waker's context. For a sleeping lock, that is the task which has just released it. */
-SCHEDULER_PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING, 0)
+static __noinline void task_is_woken(void *arguments, struct task_struct *task)
 {
     int index = find_slot(task->pid);
-    struct slot *slot = index >= 0 ? at(&slots, index) : NULL;
-
-    if (likely(!slot || !slot->lock))
-        return;
-
+    struct slot *slot = at(&slots, index);
     struct cpu_state *cpu = this_cpu();
 
-    if (!cpu)
+    if (!slot || !slot->lock || !cpu)
         return;
     if (slot->type != KIND_BLOCKED) {
         /* With a second wait inside the first, it is the inner lock that was released. */
@@ -32,6 +28,12 @@ SCHEDULER_PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING, 0)
     } else if (slot->switches == switches_of(task)) {
         sleep_ends(arguments, cpu, task, slot, index);
     }
+}
+
+SCHEDULER_PROGRAM(klock_waking, "tp_btf/sched_waking", TIMED_WAKING, 0)
+{
+    if (unlikely(may_have_slot(task->pid)))
+        task_is_woken(arguments, task);
 }
 
 /* A task that is preempted in the kernel, or has to sleep there, may be holding a lock. */

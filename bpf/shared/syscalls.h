@@ -20,21 +20,32 @@ struct syscall {
     __u32 first_argument;
 };
 
-/* Takes the address of a task's saved registers. A 32-bit program has other numbers; on x86 the
- * word after the instruction pointer tells one. */
-static __always_inline struct syscall syscall_of(__u64 registers)
+/* These take the address of a task's saved registers. */
+static __always_inline struct syscall native_syscall_of(__u64 registers)
+{
+    return ON_X86 ? (struct syscall){(__s32)PEEK(struct pt_regs___x86, registers, orig_ax),
+                                     PEEK(struct pt_regs___x86, registers, di)}
+                  : (struct syscall){PEEK(struct pt_regs___arm64, registers, syscallno),
+                                     PEEK(struct pt_regs___arm64, registers, orig_x0)};
+}
+
+/* On x86 the word after the instruction pointer tells. */
+static __always_inline bool is_32_bit(__u64 registers)
 {
     if (ON_X86)
-        return (struct syscall){
-            (__u16)read_int(registers + bpf_core_field_offset(((struct pt_regs___x86 *)0)->ip) +
-                            sizeof(__u64)) == X86_32_BIT_CODE
-                ? MAX_SYSCALLS
-                : (__s32)PEEK(struct pt_regs___x86, registers, orig_ax),
-            PEEK(struct pt_regs___x86, registers, di)};
-    return (struct syscall){PEEK(struct pt_regs___arm64, registers, pstate) & ARM64_32_BIT_CODE
-                                ? MAX_SYSCALLS
-                                : PEEK(struct pt_regs___arm64, registers, syscallno),
-                            PEEK(struct pt_regs___arm64, registers, orig_x0)};
+        return (__u16)read_int(registers + bpf_core_field_offset(((struct pt_regs___x86 *)0)->ip) +
+                               sizeof(__u64)) == X86_32_BIT_CODE;
+    return PEEK(struct pt_regs___arm64, registers, pstate) & ARM64_32_BIT_CODE;
+}
+
+/* A 32-bit program has other numbers. */
+static __always_inline struct syscall syscall_of(__u64 registers)
+{
+    struct syscall call = native_syscall_of(registers);
+
+    if (is_32_bit(registers))
+        call.number = MAX_SYSCALLS;
+    return call;
 }
 
 /* Most verifiers allow no sums with a typed pointer, so its value is read back as a number. */

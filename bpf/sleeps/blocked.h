@@ -100,16 +100,16 @@ static __always_inline void sleep_ends(void *context, struct cpu_state *cpu,
 }
 
 /* A task can be woken while it is on its way off the CPU, before its sleep is noted. */
-static __always_inline void task_resumes(struct task_struct *task)
+static __noinline void task_resumes(struct task_struct *task)
 {
     int index = find_slot(task->pid);
-    struct slot *slot = index >= 0 ? at(&slots, index) : NULL;
+    struct slot *slot = at(&slots, index);
 
-    if (unlikely(slot && slot->type == KIND_BLOCKED && slot->lock))
+    if (slot && slot->type == KIND_BLOCKED && slot->lock)
         close_sleep(slot, index, own_shard(TIMED_BEGIN), 1);
 }
 
-static __always_inline void task_sleeps(struct task_struct *task)
+static __noinline void task_sleeps(struct task_struct *task)
 {
     __u64 address = bpf_get_current_task();
 

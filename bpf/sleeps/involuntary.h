@@ -73,3 +73,24 @@ static __always_inline bool is_involuntary(__u64 task, __u32 state)
                  is_vfork_parent(task));
     return state & STATE_RT_LOCK;
 }
+
+/* A short cut past is_involuntary for most sleeps: those of kernel threads that wait for work, in a
+ * call such as epoll_wait, or on a pipe or socket. It may misread the call of a 32-bit program,
+ * whose interruptible sleeps never count anyway. */
+static __always_inline bool is_plainly_idle(struct task_struct *task)
+{
+    __u64 address = bpf_get_current_task(), offset = control.set.registers_offset;
+
+    if (unlikely(!(task->__state & STATE_INTERRUPTIBLE) || !offset))
+        return task->__state & STATE_IDLE;
+    if (task->flags & TASK_IS_KERNEL_THREAD)
+        return true;
+
+    struct syscall call =
+        native_syscall_of(ADDRESS_IN(struct task_struct, address, stack) + offset);
+    enum syscall_class class = class_of(call);
+
+    if (class != SYSCALL_ON_DESCRIPTOR)
+        return class == SYSCALL_IDLES && call.number >= 0;
+    return is_special(ADDRESS_IN(struct file, file_of(address, call.first_argument), f_inode));
+}
