@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import kernels  # noqa: E402
+from support.browser import Browser, open_browser  # noqa: E402
 from support.cgroups import Cgroup  # noqa: E402
 from support.exporter import Exporter  # noqa: E402
 from support.guest import Guest  # noqa: E402
@@ -163,3 +164,9 @@ def cgroup(node: Node) -> Iterator[Cgroup]:
     cgroup = Cgroup.create(node)
     yield cgroup
     cgroup.remove()
+
+
+@pytest.fixture(scope="module")
+def browser() -> Iterator[Browser]:
+    with open_browser() as browser:
+        yield browser

@@ -11,7 +11,6 @@ if(NOT KLOCK_FUZZ)
     return()
 endif()
 
-add_custom_target(fuzzers)
 foreach(source ${sources})
     get_filename_component(target ${source} NAME_WE)
     string(REGEX REPLACE "_fuzz$" "" name ${target})
@@ -24,7 +23,6 @@ foreach(source ${sources})
     add_executable(${target} ${source})
     target_link_libraries(${target} ${layers})
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
-    add_dependencies(fuzzers ${target})
     # -close_fd_mask hides the target's own error messages, and keeps the sanitizers' reports.
     add_test(NAME ${target}
              COMMAND ${target} -seed=1 -max_total_time=${KLOCK_FUZZ_SECONDS} -timeout=10

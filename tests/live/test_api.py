@@ -7,12 +7,12 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from urllib.parse import urlencode
 
 import pytest
 
 from support.drill import make_sides, run_sides, weighty
 from support.exporter import Exporter
+from support.known import contention
 from support.tools import need, run
 from support.waiting import wait_for
 from support.web import connect
@@ -40,10 +40,6 @@ def filters(side):
     return {"type": side.type, "lock": side.lock.split(".")[1], "stack": side.frame,
             "cgroup": os.path.dirname(side.waiters.path), "pid": waiter["pid"],
             "tid": waiter["tid"], "cpu": sorted(os.sched_getaffinity(0))[side.cpu]}
-
-
-def contention(exporter, **parameters):
-    return exporter.get(f"/api/v1/contention?{urlencode(parameters)}").json()
 
 
 def test_every_filter_works_with_every_grouping_and_other_filter(node, exporter, cgroup):

@@ -30,6 +30,7 @@ def state(node, pid):
     return node.read(f"/proc/{pid}/stat").rpartition(")")[2].split()[0]
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests
 @pytest.mark.parametrize("stall", STALLS)
 def test_a_stall_comes_to_the_victims_own_sleeping_time(shared_exporter, cgroup, stall):
@@ -60,6 +61,7 @@ def test_a_killed_task_leaves_no_phantom(node, shared_exporter):
         assert slow(exporter, tid=tid)["in_flight"] == []
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests
 def test_a_task_that_is_moved_while_it_waits_has_one_wait(node, shared_exporter, cgroup):
     exporter, before, after = shared_exporter(), cgroup.child("before"), cgroup.child("after")
@@ -79,6 +81,7 @@ def test_a_task_that_is_moved_while_it_waits_has_one_wait(node, shared_exporter,
     assert slow(exporter, tid=tid)["in_flight"] == []
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests
 def test_a_wait_that_times_out_has_ended(node, shared_exporter, cgroup):
     exporter = shared_exporter()
@@ -108,6 +111,7 @@ def freeze_with_v1(stack, node, pid):
     wait_for(lambda: state(node, pid) == "D", "the freezer")
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests
 def test_sleeps_that_were_asked_for_are_no_stalls(node, shared_exporter, start_exporter, cgroup):
     exporter, idle, frozen = shared_exporter(), cgroup.child("idle"), cgroup.child("frozen")
@@ -157,11 +161,13 @@ def check_a_mutex_wait_is_a_blocked_wait(node, exporter, cgroup):
                         caller=wait["waiter"]["function"]) >= 0.9 * lost["lock"]
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests("6.1")
 def test_with_the_lock_source_off_a_mutex_wait_shows_its_holder(node, start_exporter, cgroup):
     check_a_mutex_wait_is_a_blocked_wait(node, start_exporter("--no-collector.lock"), cgroup)
 
 
+@pytest.mark.concurrent
 def test_a_kernel_without_lock_tracepoints_gets_blocked_waits(node, start_exporter, cgroup,
                                                               tmp_path):
     btf = Path("/sys/kernel/btf/vmlinux").read_bytes()

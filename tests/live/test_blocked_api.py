@@ -3,10 +3,12 @@
 import json
 import re
 
+import pytest
 from pytest import approx
 
-from support.blocked import contention, seconds_by, slow, wait_in_flight
+from support.blocked import seconds_by, slow, wait_in_flight
 from support.drill import report, weighty
+from support.known import contention
 from support.scenes import held, play
 from support.waiting import wait_for
 
@@ -73,6 +75,7 @@ def test_bad_sources_and_reasons_are_refused_by_name(shared_exporter):
         assert response.status == 400 and named in response.text, path
 
 
+@pytest.mark.concurrent
 def test_a_slow_blocked_wait_is_found_in_flight_by_its_id_and_in_the_log(node, start_exporter):
     exporter = start_exporter("--log.slow-threshold=200ms")
     with held(node, "blocked-fuse", asleep_in="fuse_fsync") as scene:
@@ -93,6 +96,7 @@ def test_a_slow_blocked_wait_is_found_in_flight_by_its_id_and_in_the_log(node, s
     assert not re.search(r"ffff[0-9a-f]{12}", line + json.dumps(wait))
 
 
+@pytest.mark.concurrent
 def test_report_takes_a_source(node, cgroup):
     def reasons(*options):
         answer = json.loads(report(node, "--json", "--by=reason", "--duration=1s", "-G",
@@ -108,6 +112,7 @@ def test_report_takes_a_source(node, cgroup):
                                       victim.path).output
 
 
+@pytest.mark.concurrent
 def test_the_source_can_be_turned_off(node, start_exporter):
     exporter = start_exporter("--no-collector.blocked")
     with exporter.measure() as change:

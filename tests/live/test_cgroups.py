@@ -44,6 +44,7 @@ def test_suffering_and_blame_land_on_the_right_cgroups(node, exporter, cgroup):
         change.total("klock_contention_seconds_total"), rel=0.02)
 
 
+@pytest.mark.concurrent
 def test_a_subtree_total_has_all_descendants_even_once_removed(node, start_exporter, cgroup):
     exporter = start_exporter("--series.min-wait=0")
     near, deep = cgroup.child("a/near"), cgroup.child("b/c/d/deep")
@@ -99,6 +100,7 @@ def test_pods_are_named_under_every_runtime(node, start_exporter, cgroup, tmp_pa
         assert scrape.total(BLAMED, pod=name, victim="other", lock=LOCK) == 0
 
 
+@pytest.mark.concurrent
 def test_a_cgroup_that_lives_100_ms_is_counted(node, start_exporter, cgroup):
     exporter = start_exporter("--harvest.interval=1s")
     truth = node.workload("brief-cgroups", under=cgroup.directory, ms=100)["seconds"]

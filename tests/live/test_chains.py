@@ -110,6 +110,7 @@ def test_a_directory_leads_through_its_holder_and_the_journal_to_the_disk(node, 
     assert charged(change, victim)[mailer.path] >= 0.9 * truth["victim"]["slept"]
 
 
+@pytest.mark.concurrent
 @everywhere
 @pytest.mark.parametrize("scene, program, via", [
     ("fuse", "slowfs", "fuse"), ("freeze", "backup", re.compile("")),
@@ -129,6 +130,7 @@ def test_a_program_in_user_space_is_named(node, shared_exporter, cgroup, scene, 
                         culprit_cgroup=culprit.path) == approx(truth["victim"]["slept"], rel=0.15)
 
 
+@pytest.mark.concurrent
 @everywhere
 def test_a_freeze_names_its_program_while_it_lasts(node, shared_exporter, cgroup):
     exporter, victim = shared_exporter(), cgroup.child("victim")
@@ -142,6 +144,7 @@ def test_a_freeze_names_its_program_while_it_lasts(node, shared_exporter, cgroup
     assert exporter.settle().total("klock_cgroup_oldest_wait_seconds", cgroup=victim.path) == 0
 
 
+@pytest.mark.concurrent
 @everywhere
 def test_the_end_of_the_chain_is_charged_and_not_its_middle(node, shared_exporter, cgroup):
     exporter = shared_exporter()
@@ -185,6 +188,7 @@ def test_a_task_that_the_disk_interrupts_is_no_culprit(node, shared_exporter, cg
     assert longest_wait(exporter, scene.truth, **only)["culprit"] is None
 
 
+@pytest.mark.concurrent
 @everywhere
 def test_the_sender_of_a_signal_is_no_culprit(node, shared_exporter, cgroup):
     exporter, victim, sender = shared_exporter(), cgroup.child("victim"), cgroup.child("sender")
@@ -199,6 +203,7 @@ def test_the_sender_of_a_signal_is_no_culprit(node, shared_exporter, cgroup):
         assert of_victim(exporter, truth, by).get("sender", 0) < 0.01 * waited
 
 
+@pytest.mark.concurrent
 @everywhere
 def test_a_long_queue_is_no_deadlock(node, shared_exporter):
     exporter = shared_exporter()
@@ -251,6 +256,7 @@ def test_the_log_and_the_page_give_the_chain(node, start_exporter, cgroup):
                      page), page
 
 
+@pytest.mark.concurrent
 def test_report_groups_and_filters_by_cause_and_culprit(node, cgroup):
     def top(*options):
         answer = report(node, "--json", "--duration=1.5s", "-G", victim.path, *options).output

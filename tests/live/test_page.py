@@ -11,19 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support import build
-from support.browser import open_browser
 from support.drill import make_sides, report, run_sides
 from support.tools import need
 from support.waiting import wait_for
 
 PREFIX = "/nodes/one"
 SLOW_MOST_WAITS = 512
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_browser() as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -84,6 +77,7 @@ def test_a_drill_down_under_load(node, exporter, cgroup, browser, prefixed_url):
     assert '"in_flight"' in browser.text()
 
 
+@pytest.mark.concurrent
 def test_an_all_clear_says_how_long_it_watched_and_what_it_cannot_see(exporter, cgroup, browser):
     browser.visit(f"{exporter.url}/?cgroup={cgroup.path}")
     answer = browser.text("#why")
@@ -160,6 +154,7 @@ def test_awkward_names_stay_text(node, exporter, cgroup, browser):
     assert not browser.all("script")
 
 
+@pytest.mark.concurrent
 def test_an_awkward_file_name_stays_text(node, exporter, cgroup, browser, tmp_path):
     path = tmp_path / os.fsdecode(b'"><img src=x>\n=1+2\xff')
     path.touch()

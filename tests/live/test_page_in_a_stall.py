@@ -9,12 +9,14 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from support.browser import PHONE, open_browser
+from support.browser import PHONE
 from support.cgroups import Cgroup
 from support.drill import Side, make_sides, run_sides
 from support.exporter import Exporter
 from support.tools import lacking
 from support.waiting import wait_for
+
+pytestmark = pytest.mark.concurrent
 
 STALLS, WAITERS = 8, 3
 
@@ -31,12 +33,6 @@ class Stage:
     def page(self):
         """Without the machine's own waits."""
         return f"{self.exporter.url}/?cgroup={self.cgroup.path}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_browser() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

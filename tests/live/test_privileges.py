@@ -40,6 +40,7 @@ def test_every_thread_drops_them_and_tracing_goes_on(node, start_exporter):
     assert "capabilities" not in exporter.log
 
 
+@pytest.mark.concurrent
 def test_a_node_that_cannot_be_traced_drops_them_too(node, start_exporter):
     exporter = start_exporter("--on-unsupported=serve", capabilities=SHIPPED, seccomp=True)
     assert not exporter.scrape().feature("tracing")
@@ -47,6 +48,7 @@ def test_a_node_that_cannot_be_traced_drops_them_too(node, start_exporter):
     assert {int(line.split()[1], 16) & ~(1 << CAPABILITIES["SYSLOG"]) for line in statuses} == {0}
 
 
+@pytest.mark.concurrent
 @pytest.mark.parametrize("granted, kept", [({"DAC_READ_SEARCH", "DAC_OVERRIDE"}, "DAC_READ_SEARCH"),
                                            ({"DAC_OVERRIDE"}, "DAC_OVERRIDE")])
 def test_another_users_web_configuration_is_still_followed(node, start_exporter, tmp_path, granted,
@@ -67,6 +69,7 @@ def test_another_users_web_configuration_is_still_followed(node, start_exporter,
                       "the new configuration")
 
 
+@pytest.mark.concurrent
 def test_another_users_container_logs_stay_readable(node, start_exporter, tmp_path):
     tmp_path.chmod(0o700)
     shutil.chown(tmp_path, "nobody")

@@ -6,6 +6,8 @@ from support.blocked import TRACED_LOCK, check_a_stall
 from support.exporter import SHIPPED
 from support.scenes import OTHER_DRIVERS, enable_controller, load_drivers
 
+pytestmark = pytest.mark.concurrent
+
 OVERLAY = ("mkdir lower upper work merged; "
            "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay merged")
 STORAGE = ["disk", "journal", "writeback"]

@@ -7,9 +7,11 @@ import pytest
 from support import build
 from support.blocked import wait_in_flight
 from support.exporter import SHIPPED
-from support.known import OWNER, waited
+from support.known import OWNER, contention, seconds_in, waited
 from support.scenes import held
 from support.waiting import wait_for
+
+pytestmark = pytest.mark.concurrent
 
 
 @pytest.fixture
@@ -30,33 +32,38 @@ def start_refusing(node, start_exporter, tmp_path):
     return start
 
 
-def count_a_known_wait(node, exporter):
-    with exporter.measure() as change:
-        total = waited(node.workload("known", rounds=3, ms=150))
-    assert change.total("klock_lock_wait_seconds_total", lock="file.f_pos_lock") == total
-    return change, total
+def check_a_wait_is_counted(node, exporter):
+    """Returns a scrape, and whether the wait was blamed on its owner."""
+    truth = node.workload("known", rounds=3, ms=150)
+    scrape = exporter.settle()
+    answer = contention(exporter, by="owner", lock="file.f_pos_lock",
+                        tid=truth["waiters"][0]["tid"])
+    assert answer["total_seconds"] == waited(truth)
+    assert scrape.total("klock_lock_wait_seconds_total",
+                        lock="file.f_pos_lock") >= 0.95 * sum(truth["certain"])
+    return scrape, seconds_in(answer, OWNER["mutex"]) == waited(truth)
 
 
 def test_without_the_release_tracepoint_a_sleeping_owner_is_blamed(node, start_refusing):
     if node.version < (7, 2):
         pytest.skip("this kernel has no such tracepoint")
     exporter = start_refusing("klock_release", "--owner.release-hook=on")
-    change, total = count_a_known_wait(node, exporter)
-    assert not change.feature("owner_release_tracepoint")
-    assert change.blamed_on(OWNER["mutex"]) == total, change.blame()
+    scrape, blamed = check_a_wait_is_counted(node, exporter)
+    assert not scrape.feature("owner_release_tracepoint")
+    assert blamed, scrape.blame()
 
 
 def test_without_the_timer_a_sleeping_owner_is_blamed(node, start_refusing):
     exporter = start_refusing("klock_tick", "--collector.critical", "--critical.source=timer",
                               capabilities=SHIPPED | {"SYS_ADMIN"})
-    change, total = count_a_known_wait(node, exporter)
-    assert not change.feature("critical_timer")
-    assert change.blamed_on(OWNER["mutex"]) == total, change.blame()
+    scrape, blamed = check_a_wait_is_counted(node, exporter)
+    assert not scrape.feature("critical_timer")
+    assert blamed, scrape.blame()
 
 
 def test_without_looks_at_waits_in_flight_a_wait_is_counted(node, start_refusing):
-    change, _ = count_a_known_wait(node, start_refusing("klock_look"))
-    assert not change.feature("owner_look")
+    scrape, _ = check_a_wait_is_counted(node, start_refusing("klock_look"))
+    assert not scrape.feature("owner_look")
 
 
 def check_without_kfuncs_in_syscall_programs(node, start_refusing):
@@ -74,7 +81,7 @@ def check_without_kfuncs_in_syscall_programs(node, start_refusing):
         wait_for(lambda: wait_in_flight(exporter, scene.cast["victim"]["tid"])["reason"]
                  == "file_lock", "the reason, which takes the sleeper's stack")
     assert scrape.feature("owner_field") and scrape.feature("owner_look")
-    count_a_known_wait(node, exporter)
+    check_a_wait_is_counted(node, exporter)
 
 
 def test_with_no_kfuncs_in_syscall_programs_stalls_in_flight_keep_their_stacks(node,

@@ -31,6 +31,7 @@ def interrupt(node, process, pid):
         return process.finish()
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests("6.1")
 def test_a_pasted_perf_command_lists_threads(node):
     heading, *rows = report(node, "-abt", "-S", "lseek", "-E5", *known(node)).output.splitlines()
@@ -75,6 +76,7 @@ def test_a_command_is_traced_alone_unless_all_is_asked_for(node):
         assert any(row["lock"] == "pipe_inode_info.mutex" for row in answer["rows"]) == expected
 
 
+@pytest.mark.concurrent
 def test_a_daemon_that_the_command_starts_is_traced_too(node, tmp_path):
     script = 'mkfifo "$1"; out=$1; shift; ("$@" > "$out" &); cat "$out" > /dev/null'
     answer = report(node, "--json", "--", "sh", "-c", script, "sh", tmp_path / "out",
@@ -104,6 +106,7 @@ def test_one_process_and_one_lock_instance_can_be_picked(node):
     assert again["address"] == row["address"]
 
 
+@pytest.mark.concurrent
 def test_stacks_and_separated_fields(node):
     table = report(node, "-ovq", "--max-stack=20", "-E1", *known(node))
     assert "klock-owner" in table.output.splitlines()[0]
@@ -115,6 +118,7 @@ def test_stacks_and_separated_fields(node):
     assert int(row["total wait"]) > 190e6 and re.fullmatch("[0-9a-f]{16}", row["address"])
 
 
+@pytest.mark.concurrent
 def test_more_of_perfs_options_work_or_say_why_not(node, tmp_path):
     process = report(node, "-F", "contended,wait_max", "-k", "acquired", "-Y", "mutex:spin", "-f",
                      "-M", "16384", "--stack-skip", "3", "--kallsyms", "/proc/kallsyms",
@@ -127,6 +131,7 @@ def test_more_of_perfs_options_work_or_say_why_not(node, tmp_path):
         assert note in process.errors
 
 
+@pytest.mark.concurrent
 def test_a_hang_up_prints_what_there_is(node):
     process, pid = start_report(node, "-L", "f_pos_lock")
     with process:

@@ -13,6 +13,8 @@ from support.exporter import SHIPPED, run_confined
 from support.paths import CACHE, ROOT
 from support.tools import need, run
 
+pytestmark = pytest.mark.concurrent
+
 SOURCES = ROOT / "tests/programs"
 
 

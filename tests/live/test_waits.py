@@ -111,17 +111,23 @@ def test_a_storm_is_counted_as_perf_counts_it_and_every_scrape_is_valid(node, sh
     assert change.total("klock_wait_seconds_count") == change.total("klock_contentions_total")
 
 
-def test_brief_spins_that_are_counted_later_are_all_counted(node, start_exporter, cgroup):
-    """With a threshold of 0, every wait is counted as it ends."""
-    usual, prompt = (start_exporter("--series.min-wait=0", *flags)
-                     for flags in ([], ["--stacks.threshold=0"]))
-    if not usual.scrape().samples("klock_kernel_info", spinlocks="all"):
-        pytest.skip("this kernel does not trace a spinlock's first waiter")
-    for _ in range(5):
-        node.workload("storm", kind="dup", seconds=0.2, cgroup=cgroup.directory)
-    counts = [exporter.settle().total("klock_cgroup_contentions_total", cgroup=cgroup.path)
-              for exporter in (usual, prompt)]
-    assert counts[0] == counts[1] > 100
+def test_the_short_cuts_in_a_storm_change_no_count(node, start_exporter, cgroup):
+    """With a threshold of 0, every wait is described as it begins and counted as it ends."""
+    exporters = [start_exporter("--series.min-wait=0", *flags)
+                 for flags in ([], ["--stacks.threshold=0"])]
+    storms = {"lseek": "file.f_pos_lock"}
+    if exporters[0].scrape().samples("klock_kernel_info", spinlocks="all"):
+        storms["dup"] = "files_struct.file_lock"  # others do not trace a spinlock's first waiter
+    for kind in [*storms] * 3:
+        node.workload("storm", kind=kind, seconds=0.2, cgroup=cgroup.child(kind).directory)
+    usual, plain = (exporter.settle() for exporter in exporters)
+
+    for kind, lock in storms.items():
+        counts = [scrape.total("klock_cgroup_contentions_total", cgroup=f"{cgroup.path}/{kind}")
+                  for scrape in (usual, plain)]
+        assert counts[0] == counts[1] > 100
+        assert usual.total("klock_lock_contentions_total", lock=lock) == approx(
+            plain.total("klock_lock_contentions_total", lock=lock), rel=0.02)
 
 
 # the module's lock, the owner's mode, the waiters' mode, the type, the type on a real-time kernel

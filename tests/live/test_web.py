@@ -10,6 +10,8 @@ from support.exporter import run_confined
 from support.waiting import wait_for
 from support.web import OUTSIDE, WebServer, ask, connect, fetch, private_network, status
 
+pytestmark = pytest.mark.concurrent
+
 API = ["/api/v1/contention", "/api/v1/slow"]
 PROFILES = ["/debug/pprof/mutex", "/debug/pprof/block"]
 LANDING = "--web.inspect</code>"

@@ -68,6 +68,7 @@ def test_crowds_and_stalled_clients_neither_block_a_scrape_nor_grow_memory(expor
     assert sizes[-1] - max(sizes[:2]) < 2 * MIB
 
 
+@pytest.mark.concurrent
 def test_oversized_requests_are_refused(node, tmp_path):
     def answer(request):
         with closing(send(server.port)) as client:
@@ -88,6 +89,7 @@ def test_oversized_requests_are_refused(node, tmp_path):
         assert status(server.port) == 200
 
 
+@pytest.mark.concurrent
 def test_timed_profiles_are_bounded_and_hold_up_nothing(node, tmp_path):
     timed = "/debug/pprof/mutex?seconds=1"
     with ExitStack() as stack, WebServer(node, tmp_path) as server:
@@ -118,6 +120,7 @@ def test_a_trickle_buys_no_time(node, tmp_path):
         wait_for(lambda: is_closed(deaf), "the response's time limit", timeout=40)
 
 
+@pytest.mark.concurrent
 def test_threadsanitizer_is_clean(node, start_exporter, tmp_path):
     """With every thread at work: harvests of real waits, scrapes, queries, bcrypt and reloads."""
     ca = Authority(tmp_path)

@@ -17,6 +17,8 @@ from support.waiting import wait_for
 from support.web import (Authority, WebServer, ask, bcrypt, connect, cpu_seconds, fetch, is_closed,
                          login, send, status)
 
+pytestmark = pytest.mark.concurrent
+
 PASSWORD = "pa:ss wörd"
 ANN = login("ann", PASSWORD)
 

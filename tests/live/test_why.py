@@ -10,10 +10,10 @@ from datetime import datetime, timezone
 import pytest
 
 from support import build
-from support.blocked import contention, slow
+from support.blocked import slow
 from support.drill import report
 from support.exporter import SHIPPED, run_confined
-from support.known import waited
+from support.known import contention, waited
 from support.scenes import held, play
 from support.waiting import wait_for
 from support.why import check_the_words, gist, tells, why
@@ -76,6 +76,7 @@ def first_finding(exporter, expected, **parameters):
     return finding
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests("6.1", "6.12")
 @pytest.mark.parametrize("stall", STALLS)
 def test_a_stall_is_explained(node, shared_exporter, cgroup, stall):
@@ -100,6 +101,7 @@ def test_an_incident_is_explained(node, shared_exporter, cgroup, incident):
         workload.result()
 
 
+@pytest.mark.concurrent
 def test_repeats_are_one_finding_with_the_time_that_the_victim_lost(node, shared_exporter, cgroup):
     exporter = shared_exporter()
     with exporter.measure():
@@ -109,6 +111,7 @@ def test_repeats_are_one_finding_with_the_time_that_the_victim_lost(node, shared
     assert not finding["ongoing"] and " in 5 waits, in lseek, " in finding["text"]
 
 
+@pytest.mark.concurrent
 def test_a_stall_in_progress_is_a_finding(node, shared_exporter, cgroup):
     exporter = shared_exporter()
     with held(node, "blocked-freeze", asleep_in="percpu_rwsem_wait", victim=cgroup):
@@ -116,6 +119,7 @@ def test_a_stall_in_progress_is_a_finding(node, shared_exporter, cgroup):
     assert finding["ongoing"] and "The waiting goes on. It is frozen by backup" in finding["text"]
 
 
+@pytest.mark.concurrent
 def test_a_range_has_its_own_stall_alone(node, shared_exporter, cgroup):
     exporter, times = shared_exporter(), [time.time()]
     for stall in ("file-lock", "userfault"):
@@ -158,6 +162,7 @@ def test_a_filter_that_matches_nothing_says_so_with_the_nearest_match(node, shar
                              warning)
 
 
+@pytest.mark.concurrent
 def test_the_command_explains_a_command(node):
     scene = ["--", "sh", "-c", '"$@" > /dev/null', "sh", build.workload(), "blocked-file-lock",
              "--seconds=0.5"]
@@ -206,6 +211,7 @@ def test_names_stay_text_and_files_stay_private(node, start_exporter, tmp_path):
         assert "secret" not in exporter.get(route).text
 
 
+@pytest.mark.concurrent
 @pytest.mark.parametrize("folders, name, expected", [
     (["d"] * 30, "f", r"file \.\.\.(/d)+/f \(path cut short\) on .*"),
     ([], "n" * 200, r"file \.\.\./n{127}\.\.\. \(path cut short\) on .*")], ids=["deep", "long"])

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from .cgroups import Cgroup
 from .exporter import Exporter
+from .known import contention, seconds_by_name
 from .scenes import play
 from .scrape import Scrape
 from .waiting import wait_for
@@ -13,15 +14,8 @@ from .waiting import wait_for
 TRACED_LOCK = "a traced lock"  # beside the reasons
 
 
-def contention(exporter: Exporter, **parameters: object) -> Any:
-    return exporter.get(f"/api/v1/contention?{urlencode(parameters)}").json()
-
-
 def seconds_by(exporter: Exporter, by: str, **parameters: object) -> dict[str, float]:
-    seconds: dict[str, float] = {}
-    for row in contention(exporter, by=by, **parameters)["rows"]:
-        seconds[row["name"]] = seconds.get(row["name"], 0) + row["total_seconds"]
-    return seconds
+    return dict(seconds_by_name(contention(exporter, by=by, **parameters)))
 
 
 def slow(exporter: Exporter, source: str = "all", **parameters: object) -> Any:

@@ -5,17 +5,18 @@ import os
 from pathlib import Path
 
 from . import debian
-from .paths import ROOT
+from .paths import ROOT, locked
 from .tools import lacking, need, run
 
 
 def cmake(source: Path, folder: Path, target: str, *options: str, **environment: str) -> Path:
-    generator = [] if (folder / "CMakeCache.txt").exists() else ["-G", "Ninja"]
     environment = {**os.environ, **environment}
-    run(need("cmake"), "-S", source, "-B", folder, *generator,
-        "-DCMAKE_BUILD_TYPE=RelWithDebInfo", *options, env=environment)
-    run("cmake", "--build", folder, "--parallel", os.cpu_count(), "--target", target,
-        env=environment)
+    with locked(folder / "lock"):
+        generator = [] if (folder / "CMakeCache.txt").exists() else ["-G", "Ninja"]
+        run(need("cmake"), "-S", source, "-B", folder, *generator,
+            "-DCMAKE_BUILD_TYPE=RelWithDebInfo", *options, env=environment)
+        run("cmake", "--build", folder, "--parallel", os.cpu_count(), "--target", target,
+            env=environment)
     return folder / target
 
 

@@ -102,7 +102,7 @@ class Exporter:
     def log(self) -> str:
         return self.process.errors
 
-    def wait_until_ready(self, pause: float = 0.05) -> None:
+    def wait_until_ready(self, pause: float = 0.02) -> None:
         def ready() -> bool:
             assert self.process.status is None, f"ended with {self.process.status}:\n{self.log}"
             return is_up(self.port, "/-/ready")
@@ -120,10 +120,11 @@ class Exporter:
             baseline.forget_missing(scrape)
         return scrape
 
-    def wait_for(self, condition: Any, what: str, timeout: float = 30) -> Scrape:
+    def wait_for(self, condition: Any, what: str, timeout: float = 30,
+                 pause: float = 0.1) -> Scrape:
         """The first scrape that satisfies a condition."""
         return wait_for(lambda: scrape if condition(scrape := self.scrape()) else None, what,
-                        timeout, pause=0.1)
+                        timeout, pause)
 
     def settle(self) -> Scrape:
         """A scrape that holds all that has happened until now."""
@@ -131,7 +132,8 @@ class Exporter:
         # The next harvest to end may have begun already, so it takes the one after that.
         for _ in range(2):
             last = scrape.value(HARVESTED)
-            scrape = self.wait_for(lambda later: later.value(HARVESTED) != last, "a harvest")
+            scrape = self.wait_for(lambda later: later.value(HARVESTED) != last, "a harvest",
+                                   pause=0.1 if self.node.is_guest else 0.02)
         return scrape
 
     @contextmanager
