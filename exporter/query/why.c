@@ -19,7 +19,13 @@
 struct loss_sum {
     uint64_t ns, main_culprit, main_culprit_ns;
     struct map culprits; /* task_key -> ns */
-    struct map tellers;  /* a draft whose chains pass through this waiting -> ns */
+    struct map tellers;  /* a draft whose chains pass through this waiting -> struct telling */
+};
+
+/* Victims that wait side by side all tell of the same moments, so no more is told than `period`. */
+struct telling {
+    uint64_t ns;
+    struct period period;
 };
 
 struct finding_draft {
@@ -91,9 +97,14 @@ static void add_to_draft(struct map *drafts, struct map *losses, const struct ro
     finding->period = period_union(finding->period, row->period);
     finding->ongoing |= row->ongoing;
     finding->adopted |= row->adopted;
-    for (const struct chain *link = row->chain; link && link->waited_for.name; link = link->next)
-        *sum_for(&loss_of(losses, &link->task, &link->waited_for)->tellers, (uintptr_t)draft) +=
-            row->total_ns;
+    for (const struct chain *link = row->chain; link && link->waited_for.name; link = link->next) {
+        struct telling *telling =
+            map_put(&loss_of(losses, &link->task, &link->waited_for)->tellers,
+                    &(uintptr_t){(uintptr_t)draft}, sizeof(uintptr_t), sizeof(*telling), NULL);
+
+        telling->ns += row->total_ns;
+        telling->period = period_union(telling->period, row->period);
+    }
 }
 
 /* Each gives 0 for a row that has no such value. */
@@ -194,10 +205,11 @@ static bool is_kernel_routine(const struct finding_draft *draft, const struct fi
 /* A holder's own wait is part of the story of those behind it. */
 static struct finding_draft *find_teller(const struct finding_draft *draft)
 {
-    map_for_each(uint64_t, ns, &draft->loss->tellers) {
-        struct finding_draft *teller = *(struct finding_draft *const *)map_key(ns);
+    map_for_each(struct telling, telling, &draft->loss->tellers) {
+        struct finding_draft *teller = *(struct finding_draft *const *)map_key(telling);
+        uint64_t told_ns = MIN(telling->ns, telling->period.to_ns - telling->period.from_ns);
 
-        if (!teller->omitted && teller->loss != draft->loss && *ns >= draft->loss->ns / 2)
+        if (!teller->omitted && teller->loss != draft->loss && told_ns >= draft->loss->ns / 2)
             return teller;
     }
     return NULL;

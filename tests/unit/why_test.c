@@ -128,6 +128,43 @@ TEST(a_culprits_own_waiting_is_told_with_its_victims)
                                 "named my.lock.\n"));
 }
 
+static void queue_behind_a_waiting_holder(unsigned victims, uint64_t ms)
+{
+    struct party holder = task(8, "cni");
+    struct resource awaited = scene_lock("my.lock", LOCK_MUTEX);
+
+    for (uint32_t i = 0; i < victims; i++) {
+        struct part *part =
+            (struct part *)stall(task(10 + i, "web"), "rtnl_mutex", holder, ms)->parts;
+
+        *vec_push(&scene.references) = part->chain = chain_prepend(&holder, &awaited, NULL);
+    }
+}
+
+TEST(a_holders_wait_that_its_victims_tell_in_full_is_not_told_again)
+{
+    stall(task(8, "cni"), "my.lock", task(7, "ethtool"), 900);
+    queue_behind_a_waiting_holder(2, 800);
+    pass(1);
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_true(starts_with(text, "web lost 1.60 s"));
+    assert_null(strstr(text, "cni lost"));
+}
+
+TEST(a_crowd_behind_a_moment_of_a_holders_waiting_does_not_hide_the_rest)
+{
+    stall(task(8, "cni"), "my.lock", task(7, "ethtool"), 900);
+    queue_behind_a_waiting_holder(50, 10);
+    pass(1);
+
+    AUTO_FREE char *text = ask((struct period){0});
+
+    assert_true(starts_with(text, "cni lost 900.00 ms"));
+    assert_non_null(strstr(text, "web lost 500.00 ms"));
+}
+
 TEST(the_limit_keeps_the_finding_that_tells_of_the_largest_loss)
 {
     stall(task(8, "cni"), "my.lock", task(0, ""), 800);
@@ -250,6 +287,8 @@ int main(void)
         WITH_HISTORY(a_finding_has_the_stack_with_most_of_its_time),
         WITH_HISTORY(two_culprits_are_two_findings),
         WITH_HISTORY(a_culprits_own_waiting_is_told_with_its_victims),
+        WITH_HISTORY(a_holders_wait_that_its_victims_tell_in_full_is_not_told_again),
+        WITH_HISTORY(a_crowd_behind_a_moment_of_a_holders_waiting_does_not_hide_the_rest),
         WITH_HISTORY(the_limit_keeps_the_finding_that_tells_of_the_largest_loss),
         WITH_HISTORY(a_culprit_with_the_lesser_part_of_many_waits_is_said_to_have_many),
         WITH_HISTORY(an_unknown_holder_and_an_estimate_are_said),
