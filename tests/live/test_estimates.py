@@ -3,7 +3,6 @@
 import re
 import signal
 
-import pytest
 from pytest import approx
 
 from support.known import OWNER, contention, seconds_by_name, seconds_in
@@ -35,10 +34,7 @@ def test_lost_samples_are_unknown_and_not_charged_to_the_next_caller(node, start
     assert any(re.search(r"\blost\b", warning) for warning in warnings), warnings
 
 
-@pytest.mark.parametrize("rate", [20, 50])
-def test_on_a_small_budget_breakdowns_add_up_to_the_exact_total(node, start_exporter, rate):
-    exporter = start_exporter(f"--stacks.rate={rate}")
-    waits = node.workload("known", lock="rwsem", rounds=150, waiters=20, ms=20)["waits"]
+def check_breakdowns(exporter, waits):
     exporter.settle()
     locks, callers, owners = (contention(exporter, by=by, **LOCK)
                               for by in ("lock", "caller", "owner"))
@@ -53,3 +49,10 @@ def test_on_a_small_budget_breakdowns_add_up_to_the_exact_total(node, start_expo
     assert seconds_in(owners, OWNER["rwsem"]) > 0, seconds_by_name(owners)
     assert {row["error_seconds"] for row in locks["rows"]} == {0}
     assert all(row["error_seconds"] >= 0 for row in callers["rows"] + owners["rows"])
+
+
+def test_on_a_small_budget_breakdowns_add_up_to_the_exact_total(node, start_exporter):
+    exporters = [start_exporter(f"--stacks.rate={rate}") for rate in (20, 50)]
+    waits = node.workload("known", lock="rwsem", rounds=150, waiters=20, ms=20)["waits"]
+    for exporter in exporters:
+        check_breakdowns(exporter, waits)

@@ -61,12 +61,9 @@ def first_finding(exporter, expected, **parameters):
     """While a stall goes on, until it has added up to enough to tell."""
     seen = []
 
-    def enough(finding):  # a fast machine moves a process between cgroups in microseconds
-        return finding["seconds"] > 0.3 or finding["count"] > 500
-
     def told():
         seen[:] = why(exporter, **parameters)["findings"][:3]
-        return seen and enough(seen[0]) and tells(seen[0], **expected) and seen[0]
+        return seen and seen[0]["seconds"] > 0.3 and tells(seen[0], **expected) and seen[0]
 
     try:
         finding = wait_for(told, f"the first finding to be {expected}", pause=0.2)
@@ -91,6 +88,8 @@ def test_a_stall_is_explained(node, shared_exporter, cgroup, stall):
 def test_an_incident_is_explained(node, shared_exporter, cgroup, incident):
     exporter, tasks = shared_exporter(), cgroup.child("tasks")
     options = {"under": tasks.directory} if incident in ("listing", "cgroups", "migrate") else {}
+    if incident == "migrate":  # or a move takes less than a woken victim's wait for a CPU
+        options["idle_threads"] = 1000
     with node.start_workload(f"incident-{incident}", hold=True, cgroup=tasks.directory,
                              **options) as workload:
         workload.read_json()

@@ -49,7 +49,15 @@ static int open_new_cgroup(int parent, const char *name)
     return procs;
 }
 
-/* --under=DIRECTORY, a cgroup that the caller empties afterwards */
+static void *idle(void *unused)
+{
+    for (;;)
+        pause();
+    return unused;
+}
+
+/* --under=DIRECTORY, a cgroup that the caller empties afterwards
+ * --idle-threads=N, each of which makes a move take longer */
 WORKLOAD(incident_migrate, "forks stall while a process changes cgroup: cgroup_threadgroup_rwsem")
 {
     const struct loop loops[] = {
@@ -58,6 +66,9 @@ WORKLOAD(incident_migrate, "forks stall while a process changes cgroup: cgroup_t
     };
     int parent = CHECK(open(option_text("under", ""), O_PATH | O_DIRECTORY));
 
+    for (long left = option_number("idle-threads", 0); left > 0; left--)
+        if (pthread_create(&(pthread_t){0}, NULL, idle, NULL))
+            die("cannot start a thread");
     procs_files[0] = open_new_cgroup(parent, "here");
     procs_files[1] = open_new_cgroup(parent, "there");
     run_loops(loops, ARRAY_SIZE(loops));
