@@ -11,9 +11,8 @@ static __always_inline __u64 parent_cgroup(__u64 address)
     return (__u64)BPF_CORE_READ((struct cgroup *)address, self.parent, cgroup);
 }
 
-/* Returns the entry's index, with CGROUP_IS_NEW if it was added; 0 if there is no room.
- * Functions that are not static are verified once, rather than at every call. */
-__noinline int enter_cgroup(__u64 address)
+/* Returns the entry's index, with CGROUP_IS_NEW if it was added; 0 if there is no room. */
+static __always_inline int enter_cgroup(__u64 address)
 {
     struct cgroup *cgroup = (struct cgroup *)address;
     __u64 id = BPF_CORE_READ(cgroup, kn, id);
@@ -33,7 +32,8 @@ __noinline int enter_cgroup(__u64 address)
     return (int)index | CGROUP_IS_NEW;
 }
 
-/* Returns the next cgroup that needs an entry, or 0. */
+/* Returns the next cgroup that needs an entry, or 0.
+ * Functions that are not static are verified once, rather than at every call. */
 __noinline __u64 enter_and_climb(__u64 cgroup, int *nearest)
 {
     int entered = enter_cgroup(cgroup);
