@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 
 import pytest
 from pytest import approx
@@ -150,22 +151,26 @@ LOCKS = [
 def test_every_lock_type_counts_each_wait_once(node, shared_exporter):
     """Three waiters, so that rwlocks and real-time locks nest their inner waits."""
     def hold(*how):
-        answer = node.shell('echo "$*" > /proc/klock_locks; cat /proc/klock_locks', *how)
-        return [ns / 1e9 for ns in json.loads(answer)["waits_ns"]]
+        answer = json.loads(
+            node.shell('echo "$*" > /proc/klock_locks; cat /proc/klock_locks', *how))
+        return answer["owner_wait_ns"] / 1e9, [ns / 1e9 for ns in answer["waits_ns"]]
 
     def symbols_have_arrived():
         hold("mutex", "write", "write", 1, 200)
         return exporter.scrape().samples("klock_waiters", lock="klock_test_mutex")
 
-    exporter, expected = shared_exporter(), {}
+    exporter, expected = shared_exporter(), defaultdict(list)
     with node.module("klock_locks"):
         wait_for(symbols_have_arrived, "the module's symbols", timeout=120)
         with exporter.measure() as change:
             for lock, owner_mode, mode, usual_type, realtime_type in LOCKS:
-                waits = hold(lock, owner_mode, mode, 3, 150)
+                owners_wait, waits = hold(lock, owner_mode, mode, 3, 150)
                 kind = realtime_type if node.realtime else usual_type
                 # A queued spinlock does not trace its first waiter.
-                expected[lock, kind, mode] = waits[1:] if kind == "spinlock" else waits
+                expected[lock, kind, mode] += waits[1:] if kind == "spinlock" else waits
+                # Older kernels trace the grace period that a per-CPU rwsem's first writer takes.
+                if lock == "percpu_rwsem" and node.version < (6, 9):
+                    expected[lock, kind, owner_mode].append(owners_wait)
 
     seen = {}
     for sample in change.samples("klock_wait_seconds_sum", lock=lambda name: "klock_test" in name):
@@ -182,5 +187,5 @@ def test_every_lock_type_counts_each_wait_once(node, shared_exporter):
             behind_first = seen.pop((lock, "rt_mutex", "write"), (0, 0))
             first = seen.get((lock, "rt_rwlock", "write"), (0, 0))
             seen[lock, "rt_rwlock", "write"] = tuple(map(sum, zip(first, behind_first)))
-    assert seen == {key: (len(waits), approx(sum(waits), rel=0.1))
+    assert seen == {key: (sum(wait > 4 * LONG for wait in waits), approx(sum(waits), rel=0.1))
                     for key, waits in expected.items()}

@@ -5,7 +5,8 @@
  *     echo "rwsem read write 2 50" > /proc/klock_locks
  *
  * holds an rwsem for reading, in klock_test_hold, until 2 threads have each waited 50 ms to write
- * in klock_test_wait. Reading the file then gives their waits as JSON, in order of arrival.
+ * in klock_test_wait. Reading the file then gives their waits as JSON, in order of arrival,
+ * and how long the owner took to get the lock.
  */
 #include <linux/completion.h>
 #include <linux/delay.h>
@@ -55,6 +56,7 @@ static struct {
         u64 wait_ns;
         struct completion done;
     } waiters[MAX_WAITERS];
+    u64 owner_wait_ns;
 } scene;
 static DEFINE_MUTEX(scene_mutex);
 
@@ -155,9 +157,11 @@ static noinline int klock_test_wait(void *argument)
 
 static noinline int klock_test_hold(void *done)
 {
+    u64 began_ns = ktime_get_ns();
     unsigned int i;
 
     take(scene.owner_reads);
+    scene.owner_wait_ns = ktime_get_ns() - began_ns;
     for (i = 0; i < scene.count; i++) {
         WRITE_ONCE(scene.waiters[i].go, true);
         while (!READ_ONCE(scene.waiters[i].began))
@@ -226,7 +230,7 @@ static int show_waits(struct seq_file *out, void *unused)
 {
     unsigned int i;
 
-    seq_puts(out, "{\"waits_ns\": [");
+    seq_printf(out, "{\"owner_wait_ns\": %llu, \"waits_ns\": [", scene.owner_wait_ns);
     for (i = 0; i < scene.count; i++)
         seq_printf(out, "%s%llu", i ? ", " : "", scene.waiters[i].wait_ns);
     seq_puts(out, "]}\n");
