@@ -128,26 +128,26 @@ TEST(a_culprits_own_waiting_is_told_with_its_victims)
                                 "named my.lock.\n"));
 }
 
-static void queue_behind_a_waiting_holder(unsigned victims, uint64_t ms)
+/* The holder waits 900 ms, and each victim spends `ms` of that behind it. */
+static char *ask_behind_a_waiting_holder(unsigned victims, uint64_t ms)
 {
     struct party holder = task(8, "cni");
     struct resource awaited = scene_lock("my.lock", LOCK_MUTEX);
 
+    stall(holder, "my.lock", task(7, "ethtool"), 900);
     for (uint32_t i = 0; i < victims; i++) {
         struct part *part =
             (struct part *)stall(task(10 + i, "web"), "rtnl_mutex", holder, ms)->parts;
 
         *vec_push(&scene.references) = part->chain = chain_prepend(&holder, &awaited, NULL);
     }
+    pass(1);
+    return ask((struct period){0});
 }
 
 TEST(a_holders_wait_that_its_victims_tell_in_full_is_not_told_again)
 {
-    stall(task(8, "cni"), "my.lock", task(7, "ethtool"), 900);
-    queue_behind_a_waiting_holder(2, 800);
-    pass(1);
-
-    AUTO_FREE char *text = ask((struct period){0});
+    AUTO_FREE char *text = ask_behind_a_waiting_holder(2, 800);
 
     assert_true(starts_with(text, "web lost 1.60 s"));
     assert_null(strstr(text, "cni lost"));
@@ -155,11 +155,7 @@ TEST(a_holders_wait_that_its_victims_tell_in_full_is_not_told_again)
 
 TEST(a_crowd_behind_a_moment_of_a_holders_waiting_does_not_hide_the_rest)
 {
-    stall(task(8, "cni"), "my.lock", task(7, "ethtool"), 900);
-    queue_behind_a_waiting_holder(50, 10);
-    pass(1);
-
-    AUTO_FREE char *text = ask((struct period){0});
+    AUTO_FREE char *text = ask_behind_a_waiting_holder(50, 10);
 
     assert_true(starts_with(text, "cni lost 900.00 ms"));
     assert_non_null(strstr(text, "web lost 500.00 ms"));
