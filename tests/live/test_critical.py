@@ -8,7 +8,7 @@ import pytest
 
 from support import bpf
 from support.exporter import SHIPPED, run_confined
-from support.sections import (EXACT_KERNEL, PARANOIA, PERIOD, busy_loop, make_section,
+from support.sections import (EXACT_KERNEL, PARANOIA, PERIOD, busy_loop, make_section, only_cpu_0,
                               perf_events_allowed, recorded, settle)
 
 ON = "--collector.critical"
@@ -106,13 +106,20 @@ def test_with_no_preempt_count_the_timer_finds_irq_sections_only(guest, watcher)
                                        caller="klock_test_preempt")
 
 
+@pytest.fixture
+def crowded_guest(guest):
+    """It takes a CPU that is outside any section to show that a silence was a pause."""
+    with only_cpu_0(guest):
+        yield guest
+
+
 @pytest.mark.guests("6.12", EXACT_KERNEL, host=False)
-def test_a_paused_guest_blames_no_function(guest, start_exporter):
+def test_a_paused_guest_blames_no_function(crowded_guest, start_exporter):
     """One CPU has interrupts off nearly all the time, in sections far below the threshold."""
-    pause = 0.6
+    guest, pause = crowded_guest, 0.6
     exporter = start_exporter(ON, f"--critical.threshold={pause / 2}s")
     script = "echo 0; while :; do echo irq 2000 100 > /proc/klock_sections; done"
-    with busy_loop(guest, cpu=0), guest.start("taskset", "-c", 1, "sh", "-c", script) as load:
+    with busy_loop(guest, cpu=1), guest.start("sh", "-c", script) as load:
         load.read_json()
         before = exporter.settle()
 

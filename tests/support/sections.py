@@ -57,3 +57,14 @@ def busy_loop(node: Node, cpu: int) -> Iterator[int]:
     """A process that makes no system calls. Gives its pid."""
     with node.start("taskset", "-c", cpu, "sh", "-c", "echo $$; while :; do :; done") as process:
         yield int(process.read_json())
+
+
+@contextmanager
+def only_cpu_0(guest: Node) -> Iterator[None]:
+    """Keeps the guest's agent there, and so all that it starts."""
+    script = 'for task in /proc/$PPID/task/*; do taskset -p "$1" "${task##*/}" || true; done'
+    guest.shell(script, "1")
+    try:
+        yield
+    finally:
+        guest.shell(script, "ffffffff")
