@@ -59,12 +59,10 @@ static bool sleep_for(const struct server *server, uint64_t ns)
 static void harvest_until_stopped(struct server *server)
 {
     uint64_t interval_ns = server->config->harvest_interval_ns;
-    uint64_t poll_ns = server->collector ? COLLECTOR_POLL_NS : interval_ns;
-    uint64_t now_ns, due_ns = clock_now_ns();
+    uint64_t now_ns, poll_ns, due_ns = clock_now_ns();
 
     do {
-        if (server->collector)
-            collector_poll(server->collector);
+        poll_ns = server->collector ? collector_poll(server->collector) : interval_ns;
         now_ns = clock_now_ns();
         if (now_ns >= due_ns) {
             harvest(server);

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define HARVEST_NS (250 * NS_PER_MS)
+#define POLL_NS (60 * NS_PER_MS)
 #define USER_STACKS_POLL_NS (10 * NS_PER_MS) /* a process has to be read before it exits */
 #define USUAL_FINDINGS 10
 
@@ -113,7 +114,7 @@ static void trace(struct run *run)
 {
     uint64_t now_ns = clock_now_ns(), harvest_ns = now_ns + HARVEST_NS;
     uint64_t end_ns = run->options->duration_ns ? now_ns + run->options->duration_ns : UINT64_MAX;
-    uint64_t poll_ns = run->options->config.user_stacks ? USER_STACKS_POLL_NS : COLLECTOR_POLL_NS;
+    uint64_t poll_ns = run->options->config.user_stacks ? USER_STACKS_POLL_NS : POLL_NS;
 
     for (; now_ns < end_ns; now_ns = clock_now_ns()) {
         struct timespec pause = {.tv_nsec = (long)MIN(poll_ns, end_ns - now_ns)};

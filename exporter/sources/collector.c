@@ -17,6 +17,11 @@
 /* A filter that has matched nothing for this long is worth a warning, misspelt or not. */
 #define AUDIT_PATIENCE_NS (60 * NS_PER_S)
 
+/* Waking up is most of what the process costs on a quiet node, so there it polls less often. */
+#define POLL_NS (60 * NS_PER_MS)
+#define QUIET_POLL_NS (125 * NS_PER_MS)
+#define QUIET_RECORDS 16 /* at most, in one poll */
+
 static const struct source *const sources[] = {&user_stack_source, &lock_source, &sleep_source,
                                                &section_source};
 
@@ -229,14 +234,17 @@ static void drain(struct collector *collector)
     }
 }
 
-void collector_poll(struct collector *collector)
+uint64_t collector_poll(struct collector *collector)
 {
+    struct source_context *context = &collector->context;
     uint64_t now_ns = clock_now_ns(); /* before draining, in case we are paused ourselves */
+    bool busy = tracer_record_count(context->tracer) > QUIET_RECORDS;
 
-    resolver_poll(collector->context.resolver);
+    resolver_poll(context->resolver);
     drain(collector);
-    in_flight_poll(&collector->in_flight, &collector->context);
+    busy |= in_flight_poll(&collector->in_flight, context);
     CALL_SOURCES(collector, poll, now_ns);
+    return busy ? POLL_NS : QUIET_POLL_NS;
 }
 
 static void audit_filter(struct collector *collector, bool last)

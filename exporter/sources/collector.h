@@ -7,9 +7,6 @@
 #include "exporter/collection/status.h"
 #include "exporter/config/config.h"
 
-/* How often collector_poll must be called. */
-#define COLLECTOR_POLL_NS 60000000ULL
-
 struct collector;
 
 /* Loads and attaches. On failure it has logged one line with the cause and the cure. Both arguments
@@ -18,8 +15,9 @@ int collector_new(struct collector **collector, const struct config *config,
                   const struct filter *filter);
 void collector_free(struct collector *collector);
 
-/* Takes records from the kernel, and looks at the owners of waits in flight. */
-void collector_poll(struct collector *collector);
+/* Takes records from the kernel, and looks at the owners of waits in flight. Returns how soon it
+ * must be called again, at the latest. */
+uint64_t collector_poll(struct collector *collector);
 /* All that happened since the last harvest; valid until the next call on the collector. The last
  * harvest detaches first, and holds nothing back for later samples. */
 const struct batch *collector_harvest(struct collector *collector, bool last);

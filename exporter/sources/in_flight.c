@@ -40,14 +40,14 @@ const struct watched_wait *in_flight_find(const struct in_flight *in_flight,
 }
 
 /* One waiter for each lock, and the newest first, since the harvests look after the rest. */
-void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
+bool in_flight_poll(struct in_flight *in_flight, struct source_context *context)
 {
     CLEANUP(map_free) struct map locks = {0};
 
     if (!context->config->collector.owner ||
         LOAD(context->facts->control->slept_ns) + context->config->harvest_interval_ns <
             clock_now_ns())
-        return;
+        return false;
     scan(in_flight, context->tracer, false);
     vec_for_each(copy, &in_flight->slots) {
         const struct slot *slot = &copy->slot;
@@ -68,6 +68,7 @@ void in_flight_poll(struct in_flight *in_flight, struct source_context *context)
     for (size_t i = 1; i <= MIN(in_flight->slots.count, LOOKS_PER_POLL); i++)
         tracer_look(context->tracer, &in_flight->slots.at[in_flight->slots.count - i], false,
                     false);
+    return true;
 }
 
 /* A slot is freed when two looks in a row doubt it, and is not shown in between. */

@@ -22,8 +22,9 @@ struct in_flight {
     struct freezers freezers;
 };
 
-/* Between harvests: has the owners of sleeping waits reported, while they still hold the lock. */
-void in_flight_poll(struct in_flight *in_flight, struct source_context *context);
+/* Between harvests: has the owners of sleeping waits reported, while they still hold the lock.
+ * Returns false if no wait has gone to sleep lately. */
+bool in_flight_poll(struct in_flight *in_flight, struct source_context *context);
 /* At a harvest, before the last records: scans and looks, and frees slots that were left over. */
 void in_flight_look(struct in_flight *in_flight, struct source_context *context);
 void in_flight_take(struct in_flight *in_flight, struct source_context *context,

@@ -33,7 +33,7 @@ struct source {
     int (*attach)(void *state, struct source_context *context);
     /* Is given every record of the ring, and ignores the types that are not its own. */
     void (*take)(void *state, struct source_context *context, const struct record *record);
-    /* Every COLLECTOR_POLL_NS, after the records that were written before `now_ns`. */
+    /* At every poll, after the records that were written before `now_ns`. */
     void (*poll)(void *state, struct source_context *context, uint64_t now_ns);
     /* At a harvest, before the last records: gives exact totals to the batch and the estimator. */
     void (*count)(void *state, struct source_context *context);
