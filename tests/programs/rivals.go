@@ -34,9 +34,11 @@ func main() {
 			saveJournal(file, journal)
 		}
 	}()
-	for lost := time.Duration(0); lost < 100*time.Millisecond; time.Sleep(time.Millisecond) {
+	for waits := 0; waits < 20; time.Sleep(time.Millisecond) {
 		start := time.Now()
 		protectJournal(file)
-		lost += time.Since(start)
+		if time.Since(start) > time.Millisecond {
+			waits++
+		}
 	}
 }
