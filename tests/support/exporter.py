@@ -19,7 +19,6 @@ CAPABILITIES = {"DAC_OVERRIDE": 1, "DAC_READ_SEARCH": 2, "SETPCAP": 8, "SYS_CHRO
                 "SYS_PTRACE": 19, "SYS_ADMIN": 21, "SYS_NICE": 23, "SYSLOG": 34, "PERFMON": 38,
                 "BPF": 39}
 SHIPPED = frozenset({"BPF", "PERFMON", "SYSLOG"})
-HARVESTED = "klock_last_harvest_timestamp_seconds"
 
 
 def start_confined(node: Node, *arguments: object, capabilities: Collection[str] = SHIPPED,
@@ -71,6 +70,11 @@ def is_up(port: int, path: str) -> bool:
         return http_get(port, path).status == 200
     except ConnectionError:
         return False
+
+
+def harvest_began(scrape: Scrape) -> float:
+    return (scrape.value("klock_last_harvest_timestamp_seconds")
+            - scrape.value("klock_harvest_duration_seconds"))
 
 
 class Exporter:
@@ -128,13 +132,9 @@ class Exporter:
 
     def settle(self) -> Scrape:
         """A scrape that holds all that has happened until now."""
-        scrape = self.scrape()
-        # The next harvest to end may have begun already, so it takes the one after that.
-        for _ in range(2):
-            last = scrape.value(HARVESTED)
-            scrape = self.wait_for(lambda later: later.value(HARVESTED) != last, "a harvest",
-                                   pause=0.1 if self.node.is_guest else 0.02)
-        return scrape
+        now = self.node.unix_time()
+        return self.wait_for(lambda scrape: harvest_began(scrape) > now, "a harvest",
+                             pause=0.1 if self.node.is_guest else 0.02)
 
     @contextmanager
     def measure(self) -> Iterator[Scrape]:

@@ -98,6 +98,11 @@ class Guest(Node):
             pytest.skip(f"{name} is not built for {self.architecture.name}")
         return Path(need(name))
 
+    def unix_time(self) -> float:
+        """Busybox's `date` has only whole seconds."""
+        seconds, microseconds = re.findall(r"time\.tv_u?sec: +(\d+)", self.run("adjtimex"))
+        return int(seconds) + int(microseconds) / 1e6
+
     def copy(self, file: Path) -> str:
         """Gives the guest a file, with the libraries that it needs, and returns its path there."""
         if file not in self._copies:

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import socket
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,9 @@ class Node(ABC):
     @abstractmethod
     def tool(self, name: str) -> Path:
         """One of this machine's programs, such as stress-ng, to use in a command."""
+
+    @abstractmethod
+    def unix_time(self) -> float: ...
 
     def run(self, *command: object, timeout: float = 120) -> str:
         with self.start(*command) as process:
@@ -109,6 +113,9 @@ class Host(Node):
 
     def tool(self, name: str) -> Path:
         return Path(need(name))
+
+    def unix_time(self) -> float:
+        return time.time()
 
     def read(self, path: str) -> str:
         return Path(path).read_text(errors="replace")
