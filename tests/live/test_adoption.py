@@ -74,6 +74,7 @@ def check_stalls_of_this_age(node, start_exporter, age):
             assert casts[kind]["owner"]["tid"] in [owner["tid"] for owner in owners], longest
 
 
+@pytest.mark.concurrent
 @pytest.mark.guests
 def test_stalls_older_than_the_exporter_are_listed_at_once(node, start_exporter):
     check_stalls_of_this_age(node, start_exporter, 2)

@@ -76,6 +76,7 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.concurrent
 @pytest.mark.parametrize("level", ["pod", "container"])
 def test_pods_are_named_under_every_runtime(node, start_exporter, cgroup, tmp_path, level):
     exporter = start_exporter(f"--path.container-logs={tmp_path}", f"--cgroup.level={level}")

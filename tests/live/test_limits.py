@@ -15,7 +15,6 @@ from support.mixed import STORMS
 from support.waiting import wait_for
 
 TINY = [f"--bpf.{name}=8" for name in ("max-waiters", "max-classes", "max-cgroups", "ring-size")]
-INCIDENTS = ["remap", "listing", "cgroups", "network", "create"]
 
 
 def long_mutex_waits(change):
@@ -142,7 +141,9 @@ def test_totals_are_right_after_the_exporter_was_stopped(node, start_exporter, s
     assert_recovered(node, stopped)
 
 
-@pytest.mark.parametrize("name", [*STORMS, *INCIDENTS])
+@pytest.mark.parametrize("name", [
+    *(pytest.param(name, marks=pytest.mark.concurrent) for name in [*STORMS, "remap", "create"]),
+    "listing", "cgroups", "network"])  # these hold up the whole machine
 def test_no_wait_is_longer_than_the_workloads_slowest_call(node, cgroup, start_exporter, name):
     command, options = ("storm", {"kind": name}) if name in STORMS else (f"incident-{name}", {})
     if name in ("listing", "cgroups"):

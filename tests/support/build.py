@@ -54,6 +54,6 @@ def exporter(architecture: debian.Architecture = debian.NATIVE) -> Path:
 
 @functools.cache
 def sanitized_exporter(sanitizers: str) -> Path:
-    """The exporter under "thread", or "address,undefined"."""
+    """The exporter under "thread", or "address,undefined"; unoptimised, as that builds faster."""
     return cmake(ROOT, ROOT / f"build-{sanitizers.split(',')[0]}", "klock_exporter",
-                 f"-DKLOCK_SANITIZE={sanitizers}")
+                 f"-DKLOCK_SANITIZE={sanitizers}", "-DCMAKE_BUILD_TYPE=Debug")
