@@ -117,16 +117,6 @@ static size_t finite_bounds(const struct family *family)
     return (size_t)(family->powers.last - family->powers.first) / (size_t)family->powers.step + 1;
 }
 
-size_t exposition_classic_series(const struct exposition *exposition, const struct family *family)
-{
-    const struct group *group = find_group(exposition, family);
-
-    if (!group)
-        return 0;
-    /* A histogram also has +Inf, _sum and _count. */
-    return group->entry_count * (family->kind == FAMILY_HISTOGRAM ? finite_bounds(family) + 3 : 1);
-}
-
 uint64_t exposition_newest(const struct exposition *exposition)
 {
     return exposition->newest;

@@ -54,7 +54,5 @@ void exposition_free(struct exposition *exposition);
  * in any order. The caller keeps the label sets of a family distinct. */
 void exposition_add(struct exposition *exposition, const struct family *family,
                     const struct series *series);
-/* How many series the family's members amount to in classic ingestion. */
-size_t exposition_classic_series(const struct exposition *exposition, const struct family *family);
 /* The greatest `born` of its counters and histograms. */
 uint64_t exposition_newest(const struct exposition *exposition);

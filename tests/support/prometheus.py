@@ -30,7 +30,6 @@ class Prometheus:
         assert mode in MODES
         self.mode = mode
         self.version = version
-        self.targets = targets
         self.port = free_port()
         folder.mkdir(parents=True, exist_ok=True)
         # From 3.8 on, a setting takes the place of the feature flag.
@@ -74,9 +73,6 @@ class Prometheus:
     def wait_for(self, expression: str, timeout: float = 60) -> list[Sample]:
         """The expression's first result that is not empty."""
         return wait_for(lambda: self.query(expression), expression, timeout, pause=0.2)
-
-    def wait_until_scraping(self) -> None:
-        self.wait_for(f"sum(up) >= {len(self.targets)}")
 
     def __enter__(self) -> "Prometheus":
         return self

@@ -73,14 +73,10 @@ TEST(text_formats_match_their_golden_files)
     expect_golden(FORMAT_OPENMETRICS, 4, "golden/scrape-first.om");
 }
 
-TEST(classic_series_are_counted)
+TEST(the_newest_series_is_known)
 {
     CLEANUP(free_exposition) struct exposition *exposition = example();
 
-    assert_int_equal(exposition_classic_series(exposition, &waits), 2 * 17);
-    assert_int_equal(exposition_classic_series(exposition, &holds), 9);
-    assert_int_equal(exposition_classic_series(exposition, &total), 2);
-    assert_int_equal(exposition_classic_series(exposition, &(struct family){0}), 0);
     assert_int_equal(exposition_newest(exposition), 5);
 }
 
@@ -207,7 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_formats_match_their_golden_files),
-        cmocka_unit_test(classic_series_are_counted),
+        cmocka_unit_test(the_newest_series_is_known),
         cmocka_unit_test(protobuf_has_native_and_classic_buckets_and_exemplars),
         cmocka_unit_test(protobuf_sends_an_unseen_series_as_zero),
         cmocka_unit_test(accept_is_negotiated),
