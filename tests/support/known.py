@@ -78,5 +78,5 @@ def check_a_known_wait(node: Node, exporter: Exporter, **options: object) -> Scr
     # Without the slab's evidence, as on older arm64 kernels, the function may have to name it.
     names = ["file.f_pos_lock"] + ["@__fdget_pos"] * (not change.feature("slab_names"))
     assert sum(by_lock.get(name, 0) for name in names) == waited(truth), by_lock
-    assert change.blamed_on(OWNER["mutex"]) == waited(truth)
+    assert change.blamed_on(OWNER["mutex"]) == waited(truth), (change.blame(), truth)
     return change
