@@ -400,6 +400,7 @@ _Static_assert(sizeof(struct record) == 512, "the ring's size is stated in the m
 struct stack_request {
     __u64 task;
     struct subject subject;
+    __u32 switches; /* the task's, at the look */
 };
 
 /* Settings and control */

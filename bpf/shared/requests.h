@@ -64,7 +64,7 @@ int klock_look(const struct look_request *request)
     struct slot slot = request->slot;
     struct instance *instance = instance_of(&slot);
     __u64 now_ns = bpf_ktime_get_ns();
-    struct stack_request waiter = {slot.task, subject_of(&slot, RECORD_WAITING)};
+    struct stack_request waiter = {.task = slot.task, .subject = subject_of(&slot, RECORD_WAITING)};
 
     bool blocked = slot.type == KIND_BLOCKED;
 
@@ -85,6 +85,12 @@ int klock_look(const struct look_request *request)
     return true;
 }
 
+/* A task that has run since the look may have let go of its lock, or ended its wait. */
+static __always_inline bool has_moved_on(const struct stack_request *request)
+{
+    return is_on_cpu(request->task) || switches_at(request->task) != request->switches;
+}
+
 /* Takes the stacks that a look could not. Linux 6.2 to 6.9 give the task kfuncs to this type of
  * program, and not to the look's. Without them it sees only its reader's PID namespace. */
 SEC("iter/task")
@@ -94,15 +100,17 @@ int klock_iterate(struct bpf_iter__task *context)
 
     if (WITH_TASK_KFUNCS) {
         for (__u32 i = 0; i < MAX_STACK_REQUESTS && i < control.stack_request_count; i++)
-            report_task(&control.stack_requests[i].subject, control.stack_requests[i].task,
-                        bpf_ktime_get_ns());
+            if (!has_moved_on(&control.stack_requests[i]))
+                report_task(&control.stack_requests[i].subject, control.stack_requests[i].task,
+                            bpf_ktime_get_ns());
         control.stack_request_count = 0;
         return 0;
     }
     for (__u32 i = 0; task && i < MAX_STACK_REQUESTS && i < control.stack_request_count; i++) {
         __u64 position;
         struct record *record =
-            control.stack_requests[i].task == (__u64)task
+            control.stack_requests[i].task == (__u64)task &&
+                    !has_moved_on(&control.stack_requests[i])
                 ? record_start(&control.stack_requests[i].subject, bpf_ktime_get_ns(), &position)
                 : NULL;
 

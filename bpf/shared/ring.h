@@ -266,6 +266,7 @@ static __always_inline void leave_to_iterator(const struct stack_request *reques
     barrier_var(index);
     if (!WITH_TASK_KFUNCS && request->task && index < MAX_STACK_REQUESTS) {
         control.stack_requests[index] = *request;
+        control.stack_requests[index].switches = switches_at(request->task);
         control.stack_request_count++;
     }
 }

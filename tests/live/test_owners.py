@@ -8,6 +8,7 @@ from pytest import approx
 
 from support.exporter import run_confined
 from support.known import OWNER, lock_type, owner_threads, top_lock, waited
+from support.scenes import held
 from support.scrape import bucketed
 from support.tools import need, run
 
@@ -49,6 +50,18 @@ def test_a_lock_that_is_never_released_shows_its_owner(node, shared_exporter, st
                                              for kind in ("mutex", "rwsem")), "both owners", 10)
         first.finish()
         second.finish()
+
+
+@pytest.mark.guests("6.1", host=False)
+def test_an_owner_that_has_let_go_is_not_shown_where_it_sleeps_next(node, start_exporter):
+    """This kernel gives a stack only in a walk over all tasks, which the crowd makes long."""
+    exporter = start_exporter("--harvest.interval=100ms", host_pids=True)
+    with held(node, "blocked-crowd", threads=2000), exporter.measure() as change:
+        truth = node.workload("known", lock="mutex", rounds=100, ms=20)
+
+    lock = top_lock(change, type="mutex")
+    assert not change.blamed_on("futex", **lock), change.blame(**lock)
+    assert change.blamed_on(OWNER["mutex"], **lock) == waited(truth)
 
 
 @pytest.mark.guests
