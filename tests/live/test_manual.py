@@ -54,7 +54,8 @@ def test_the_readmes_commands_give_the_answer_that_it_shows(node):
 
     for answer in answers:
         finding = " ".join(re.search(r"(?ms)^1\. .*?What helps: .*?\.$", answer)[0].split())
-        assert re.match(r"1\. stress-ng\S* .*lost .* in rename\w*, for .*director.* held by "
+        # On a busy node the wait for a CPU comes first, and the holder in a later sentence.
+        assert re.match(r"1\. stress-ng\S* .*lost .* in rename\w*, for .*director.* held (up )?by "
                         r".*stress-ng.* What helps: ", finding), answer
 
 
