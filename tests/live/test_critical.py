@@ -33,7 +33,8 @@ def guest(node):
 
 @pytest.fixture
 def watcher(guest, start_exporter):
-    return start_exporter(ON, "--critical.threshold=10ms")
+    """On a busy host, an emulated kernel has more callers with long sections than the usual cap."""
+    return start_exporter(ON, "--critical.threshold=10ms", "--series.max-critical-callers=1000")
 
 
 def blamed(exporter, function):
