@@ -220,11 +220,12 @@ __noinline int report_owner(const struct slot *slot, struct stack_request *seen,
         return 0;
 
     seen->task = owner;
+    seen->switches = switches_at(owner);
+    seen->let_go = owner_in_field(slot) != owner;
     seen->subject = subject_of(slot, RECORD_OWNER);
     note_hold(&seen->subject, instance);
     instance->seen_task = owner;
-    instance->seen_stack =
-        report_task(&seen->subject, owner, now_ns) || (known && instance->seen_stack);
+    instance->seen_stack = report_task(seen, now_ns) || (known && instance->seen_stack);
     return 0;
 }
 

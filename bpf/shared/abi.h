@@ -396,11 +396,12 @@ struct record {
 
 _Static_assert(sizeof(struct record) == 512, "the ring's size is stated in the manual");
 
-/* A task whose stack the iterator is to take, on kernels that cannot look a task up. */
+/* A task that was seen in a wait or a hold, and whose stack is to show it there. */
 struct stack_request {
     __u64 task;
     struct subject subject;
-    __u32 switches; /* the task's, at the look */
+    __u32 switches; /* the task's, from before it was seen there */
+    __u8 let_go;    /* it was no longer the owner once those had been read */
 };
 
 /* Settings and control */

@@ -64,7 +64,9 @@ int klock_look(const struct look_request *request)
     struct slot slot = request->slot;
     struct instance *instance = instance_of(&slot);
     __u64 now_ns = bpf_ktime_get_ns();
-    struct stack_request waiter = {.task = slot.task, .subject = subject_of(&slot, RECORD_WAITING)};
+    struct stack_request waiter = {.task = slot.task,
+                                   .subject = subject_of(&slot, RECORD_WAITING),
+                                   .switches = switches_at(slot.task)};
 
     bool blocked = slot.type == KIND_BLOCKED;
 
@@ -77,18 +79,12 @@ int klock_look(const struct look_request *request)
         if (instance)
             note_hold(&waiter.subject, instance);
         note_purpose(&waiter.subject, &slot, now_ns);
-        report_task(&waiter.subject, slot.task, now_ns);
+        report_task(&waiter, now_ns);
         leave_to_iterator(&waiter);
     }
     if (!blocked)
         look_at_owner(&slot, request->owner_again, now_ns);
     return true;
-}
-
-/* A task that has run since the look may have let go of its lock, or ended its wait. */
-static __always_inline bool has_moved_on(const struct stack_request *request)
-{
-    return is_on_cpu(request->task) || switches_at(request->task) != request->switches;
 }
 
 /* Takes the stacks that a look could not. Linux 6.2 to 6.9 give the task kfuncs to this type of
@@ -101,8 +97,7 @@ int klock_iterate(struct bpf_iter__task *context)
     if (WITH_TASK_KFUNCS) {
         for (__u32 i = 0; i < MAX_STACK_REQUESTS && i < control.stack_request_count; i++)
             if (!has_moved_on(&control.stack_requests[i]))
-                report_task(&control.stack_requests[i].subject, control.stack_requests[i].task,
-                            bpf_ktime_get_ns());
+                report_task(&control.stack_requests[i], bpf_ktime_get_ns());
         control.stack_request_count = 0;
         return 0;
     }
@@ -116,7 +111,7 @@ int klock_iterate(struct bpf_iter__task *context)
 
         if (record) {
             describe_task(&record->task, control.stack_requests[i].task);
-            take_stack_of(record, task);
+            take_requested_stack(record, task, &control.stack_requests[i]);
             record_finish(record, position);
         }
     }

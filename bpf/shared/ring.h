@@ -231,22 +231,38 @@ static __always_inline void take_stack_of(struct record *record, struct task_str
         record->depth = 0;
 }
 
+/* A task that has run since it was seen may have let go of its lock, or ended its wait. */
+static __always_inline bool has_moved_on(const struct stack_request *request)
+{
+    return request->let_go || is_on_cpu(request->task) ||
+           switches_at(request->task) != request->switches;
+}
+
+/* This program can be held up at any point, so only a check after the fact is sure. */
+static __always_inline void take_requested_stack(struct record *record, struct task_struct *task,
+                                                 const struct stack_request *request)
+{
+    take_stack_of(record, task);
+    if (has_moved_on(request))
+        record->depth = 0;
+}
+
 /* Reports another task, with its stack where the kernel allows. Returns whether it had one. */
-__noinline int report_task(const struct subject *subject, __u64 task, __u64 now_ns)
+__noinline int report_task(const struct stack_request *request, __u64 now_ns)
 {
     __u64 position;
-    struct record *record = subject ? record_start(subject, now_ns, &position) : NULL;
+    struct record *record = request ? record_start(&request->subject, now_ns, &position) : NULL;
 
     if (!record)
         return false;
-    describe_task(&record->task, task);
-    read_clocks(&record->clocks, task);
+    describe_task(&record->task, request->task);
+    read_clocks(&record->clocks, request->task);
 #if WITH_TASK_KFUNCS
     struct task_struct *pinned = bpf_task_from_pid((__s32)record->task.tid);
 
     if (pinned) {
-        if ((__u64)pinned == task)
-            take_stack_of(record, pinned);
+        if ((__u64)pinned == request->task)
+            take_requested_stack(record, pinned, request);
         bpf_task_release(pinned);
     } else {
         record->task.state = RUN_UNSEEN; /* it has exited */
@@ -266,7 +282,6 @@ static __always_inline void leave_to_iterator(const struct stack_request *reques
     barrier_var(index);
     if (!WITH_TASK_KFUNCS && request->task && index < MAX_STACK_REQUESTS) {
         control.stack_requests[index] = *request;
-        control.stack_requests[index].switches = switches_at(request->task);
         control.stack_request_count++;
     }
 }

@@ -70,6 +70,7 @@ def test_each_owner_in_a_hand_over_gets_its_own_share(node, shared_exporter):
         truth = node.workload("hand-over", rounds=8, first_ms=30, second_ms=60)
 
     lock = top_lock(change, type=lock_type(node, "mutex"))
+    assert not change.blamed_on("futex", **lock)  # where an owner sleeps once it has let go
     shares = [change.blamed_on(function, **lock) for function in ("ksys_read", "ksys_write")]
     assert shares == approx([truth["first_seconds"], truth["second_seconds"]], rel=0.1), \
         change.blame(**lock)
@@ -134,7 +135,8 @@ def test_in_a_storm_only_its_threads_are_blamed_and_no_wait_is_a_phantom(node, s
     assert change.total("klock_wait_seconds_count", **lock) > 100
     own, others, nobody = owner_threads(exporter, lock["lock"], truth["tasks"])
     assert others == 0 and own > nobody
-    right = change.blamed_on("ksys_read|lseek", **lock)
+    # On arm64 the function that releases this lock can be on a stack without its caller.
+    right = change.blamed_on("ksys_read|lseek|__f_unlock_pos", **lock)
     wrong = change.blamed_on("^(?!unknown$|other$)", **lock) - right
     assert wrong <= 0.02 * right, change.blame(**lock)
     seen = change.buckets("klock_wait_seconds", **lock)
