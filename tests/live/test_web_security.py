@@ -56,13 +56,17 @@ def test_prometheus_gets_in_only_with_the_password_or_the_certificate(node, tmp_
                 job("foreign certificate", second, foreign)]
         prometheus = start_prometheus([], interval="2s", config={"scrape_configs": jobs})
         prometheus.wait_for(f"count(up) == {len(jobs)} and sum(up) >= 2")
+
+        def refused():
+            return {target["labels"]["job"] for target in prometheus.api("targets")["activeTargets"]
+                    if "401 Unauthorized" in target["lastError"]}
+
+        # A wrong password is slow to check, on purpose, so its first scrape can time out.
+        wait_for(lambda: refused() == {"no password", "wrong password", "wrong user"},
+                 "the three refusals")
         for query in ["max_over_time(up[1m]) == 1", "klock_feature_enabled"]:
             assert {row.labels["job"] for row in prometheus.query(query)} == {"password",
                                                                               "certificate"}
-        for target in prometheus.api("targets")["activeTargets"]:
-            name = target["labels"]["job"]
-            assert ("401 Unauthorized" in target["lastError"]) == (
-                name in ["no password", "wrong password", "wrong user"]), target
 
 
 def test_only_the_probes_need_no_password(node, tmp_path):
