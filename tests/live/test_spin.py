@@ -53,20 +53,32 @@ def test_an_rwsem_writers_spin_agrees_with_perf(node, spin_exporter, tmp_path):
     assert ours[caller] == pytest.approx(seconds, rel=0.2)
 
 
-def test_with_no_flag_the_ticks_estimate_an_rwsem_writers_spin(node, exporter, tmp_path):
+def spinning_by_ticks_and_perf(node, exporter, data, *workload, enough):
     ours = theirs = 0
-    # At 250 ticks a second, it takes two seconds of spinning to bring chance down to 5%.
     for _ in range(8):
         with exporter.measure() as change:
-            theirs += spinning_by_perf(node, tmp_path / "perf.data",
-                                       build.workload(node.architecture), "incident-create",
-                                       "--processes=2", "--seconds=2").total()
+            theirs += spinning_by_perf(node, data, build.workload(node.architecture), *workload,
+                                       "--seconds=2").total()
         ours += change.total(SPIN, type="rwsem")
-        if theirs > 2:
+        if theirs > enough:
             break
-    assert theirs > 0.8, "the workload hardly spun"
-    # All CPUs tick at once, so a spinner is now and then found waiting for its owner's tick.
-    assert 0.8 * theirs <= ours <= 1.6 * theirs
+    assert theirs > 0.4 * enough, "the workload hardly spun"
+    return ours, theirs
+
+
+def test_with_no_flag_the_ticks_estimate_an_rwsem_writers_spin(node, shared_exporter, tmp_path):
+    # At 250 ticks a second, it takes two seconds of spinning to bring chance down to 5%.
+    ours, theirs = spinning_by_ticks_and_perf(node, shared_exporter(), tmp_path / "perf.data",
+                                              "overwriters", enough=2)
+    assert ours == pytest.approx(theirs, rel=0.2)
+
+
+def test_with_no_flag_the_ticks_do_not_miss_brief_spins(node, shared_exporter, tmp_path):
+    """These holds are as short as a tick's interrupt, so the ticks also find spinning that they
+    cause. How much depends on what an interrupt costs the machine at that moment."""
+    ours, theirs = spinning_by_ticks_and_perf(node, shared_exporter(), tmp_path / "perf.data",
+                                              "incident-create", "--processes=2", enough=1)
+    assert ours >= 0.8 * theirs
 
 
 @pytest.mark.parametrize("kind,lock_type", [("dup", "spinlock"), ("lseek", "mutex")])

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define PIPE_BYTES (64 * 1024)
+#define OVERWRITTEN_BYTES (1024 * 1024)
 
 static int file, pipe_ends[2];
 
@@ -68,6 +69,19 @@ WORKLOAD(storm, "threads on different CPUs fight over one lock")
         die("--kind takes dup, sigprocmask, lseek or mmap, not %s", kind);
     file = scratch_file(getpagesize());
     run_loops(&loop, 1);
+}
+
+static void step_overwrite(struct loop *loop)
+{
+    static char buffer[OVERWRITTEN_BYTES];
+
+    TIMED(loop, pwrite(file, buffer, sizeof(buffer), 0));
+}
+
+WORKLOAD(overwriters, "two writers spin for a file's i_rwsem, whose holds outlast an interrupt")
+{
+    file = scratch_file(OVERWRITTEN_BYTES);
+    run_loops(&(struct loop){.step = step_overwrite, .count = 2}, 1);
 }
 
 static void step_fill_pipe(struct loop *loop)
