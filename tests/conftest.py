@@ -22,8 +22,12 @@ from support.scenes import load_drivers  # noqa: E402
 from support.tools import lacking  # noqa: E402
 
 
-def pytest_configure() -> None:
-    """Go, Helm and Chromium run as root here, and must leave nothing in the user's own caches."""
+@pytest.fixture(scope="session", autouse=True)
+def tool_caches() -> None:
+    """Go, Helm and Chromium run as root here, and must leave nothing in the user's own caches.
+
+    Set any earlier, it would reach pytest's workers before they have found the tests' cache.
+    """
     os.environ["XDG_CACHE_HOME"] = str(CACHE / "tools")
 
 

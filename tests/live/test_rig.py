@@ -3,6 +3,12 @@
 import pytest
 
 from support.guest import Guest
+from support.paths import CACHE
+
+
+@pytest.mark.concurrent
+def test_a_worker_uses_the_same_cache_as_its_parent():
+    assert not CACHE.match("klock_exporter/tools/klock_exporter")
 
 
 @pytest.mark.guests
