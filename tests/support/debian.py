@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from .paths import CACHE, ROOT, cached
+from .paths import CACHE, ROOT, cached, locked
 from .tools import need, run
 
 RELEASE = "bookworm"
@@ -46,14 +46,17 @@ def _apt_options(architecture: Architecture, suite: str = RELEASE) -> list[str]:
     if suite != RELEASE:
         mirror, *_ = run("apt-get", *_apt_options(architecture), "indextargets", "--format",
                          "$(REPO_URI)", "Origin: Debian", f"Codename: {RELEASE}").split()
-        (state / "sources.list").write_text(f"deb {mirror} {suite} main\n")
+        sources = f"deb {mirror} {suite} main\n"
         settings += [f"Dir::Etc::sourcelist={state}/sources.list", "Dir::Etc::sourceparts=-"]
     options = [word for setting in settings for word in ("-o", setting)]
     stamp = state / "updated"
-    if not stamp.exists() or time.time() - stamp.stat().st_mtime > LIST_LIFETIME_SECONDS:
-        # Another source's failure is no matter; a package that is missing fails by name later.
-        run("sh", "-c", '"$@" || true', "sh", need("apt-get"), *options, "update")
-        stamp.touch()
+    with locked(state / "update.lock"):
+        if not stamp.exists() or time.time() - stamp.stat().st_mtime > LIST_LIFETIME_SECONDS:
+            if suite != RELEASE:
+                (state / "sources.list").write_text(sources)
+            # Another source's failure is no matter; a package that is missing fails by name later.
+            run("sh", "-c", '"$@" || true', "sh", need("apt-get"), *options, "update")
+            stamp.touch()
     return options
 
 
