@@ -14,6 +14,9 @@
 
 /* A burst of samples leaves megabytes free in the middle of the heap, which malloc would keep. */
 #define TRIM_EVERY_NS (5 * NS_PER_S)
+/* Left to itself, malloc raises this to the size of the kernel's types once those are freed. Large
+ * arrays then grow inside the heap, and the holes that they leave add megabytes. */
+#define MMAP_THRESHOLD_BYTES (64 * 1024)
 
 struct server {
     const struct config *config;
@@ -109,6 +112,7 @@ int serve(const struct config *config, const struct filter *filter)
 {
     struct server server = {.config = config, .board = BOARD_INIT};
 
+    mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
     /* Every thread inherits the mask, so only sleep_for takes these. */
     sigemptyset(&server.signals);
     sigaddset(&server.signals, SIGTERM);
