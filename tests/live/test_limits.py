@@ -32,20 +32,22 @@ def assert_recovered(node, exporter):
 def test_with_hundreds_queued_walks_keep_to_their_budget_and_counts_are_exact(node, start_exporter):
     rate = 50
     exporter = start_exporter(f"--stacks.rate={rate}")
-    began = time.monotonic()
-    with exporter.measure() as change:
-        waits = node.workload("known", waiters=500, threads=True, rounds=10, ms=110)["waits"]
-    seconds = time.monotonic() - began
+    # The budgets of waits and of releases each lend up to 4 walks for each of some 30 doublings of
+    # an event's size and weight. The first crowd takes that, and leaves the second none.
+    for lent in (2 * 4 * 30, 0):
+        began = time.monotonic()
+        with exporter.measure() as change:
+            waits = node.workload("known", waiters=500, threads=True, rounds=10, ms=110)["waits"]
+        seconds = time.monotonic() - began
 
-    lock = top_lock(change, type="mutex")
-    assert long_mutex_waits(change) == len(waits) == 5000
-    assert change.total("klock_wait_seconds_sum", **lock) == approx(sum(waits), rel=0.02)
-    # All the budgets together, each of which may have saved up for less than a second.
-    assert 0 < change.total("klock_stack_walks_total") <= 3.65 * rate * (seconds + 1)
-    seeking = change.total("klock_caller_wait_seconds_total", caller=re.compile("lseek|fdget_pos"),
-                           **lock)
-    assert seeking == approx(sum(waits), rel=0.25), change.by(
-        "caller", "klock_caller_wait_seconds_total", **lock)
+        lock = top_lock(change, type="mutex")
+        assert long_mutex_waits(change) == len(waits) == 5000
+        assert change.total("klock_wait_seconds_sum", **lock) == approx(sum(waits), rel=0.02)
+        # The budgets that this draws on together, with their burst of a fifth of a second.
+        assert 0 < change.total("klock_stack_walks_total") <= 3.65 * rate * (seconds + 0.2) + lent
+        callers = "klock_caller_wait_seconds_total"
+        seeking = change.total(callers, caller=re.compile("lseek|fdget_pos"), **lock)
+        assert seeking == approx(sum(waits), rel=0.25), change.by("caller", callers, **lock)
 
 
 def test_detail_is_shed_past_the_overhead_limit_and_comes_back(node, start_exporter):
