@@ -29,20 +29,20 @@ MACHINES = {
                    "console=ttyS0 tsc=reliable no_timer_check"),
     debian.ARM64: (["-machine", "virt", "-cpu", "cortex-a72"], "console=ttyAMA0"),
 }
+EMULATORS = ["qemu-system-x86", "qemu-system-arm", "qemu-system-common", "qemu-system-data",
+             "seabios"]
 # Level 5 keeps the boot quiet, yet lets warnings through.
 COMMAND_LINE = "loglevel=5 panic=-1 mitigations=off cryptomgr.notests"
 
 
 def _emulator(architecture: debian.Architecture) -> list[str]:
-    """Debian 12's own QEMU can go on running x86 code that another CPU has patched, so a guest now
-    and then crashes or hangs. That one supplies the libraries, and the backport does the work."""
+    """Debian 12's own QEMU can go on running code that another CPU has patched. A guest then
+    crashes, hangs, or never fires a tracepoint that is attached. That QEMU supplies the libraries,
+    and the backport does the work."""
     name = f"qemu-system-{architecture.machine}"
-    installed = need(name)
-    if architecture != debian.AMD64:
-        return [installed]
-    packages = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"]
-    folder = cached(f"qemu-{debian.BACKPORTS}",
-                    lambda folder: debian.unpack(packages, folder, debian.NATIVE, debian.BACKPORTS))
+    need(name)
+    folder = cached(f"emulators-{debian.BACKPORTS}", lambda folder: debian.unpack(
+        EMULATORS, folder, debian.NATIVE, debian.BACKPORTS))
     return [f"{folder}/usr/bin/{name}", "-L", f"{folder}/usr/share/seabios"]
 
 
