@@ -22,7 +22,8 @@ def assert_series_bounded(scrape):
     assert sum(map(len, scrape.series.values())) <= 5000
 
 
-@pytest.mark.parametrize("seconds", [6, pytest.param(20 * 60, marks=pytest.mark.slow)])
+# The capped tables take up to 20 minutes to fill, and must have done so in the first half.
+@pytest.mark.parametrize("seconds", [6, pytest.param(40 * 60, marks=pytest.mark.slow)])
 def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seconds):
     exporter = start_exporter(quick_harvest=seconds < 60)
     warnings = node.kernel_warnings()
@@ -46,6 +47,8 @@ def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seco
     assert max(resident) + earlier.value("klock_bpf_map_bytes") <= 48 * MIB
     if seconds >= 60:  # a short run is still filling its tables
         half = len(resident) // 2
+        print(f"peaks: {max(resident[:half]) / MIB:.2f} and {max(resident[half:]) / MIB:.2f} MiB, "
+              f"plus {earlier.value('klock_bpf_map_bytes') / MIB:.2f} of maps")
         assert max(resident[half:]) - max(resident[:half]) <= MIB, resident[::len(resident) // 20]
     assert set(node.kernel_warnings()) <= set(warnings)
 
