@@ -10,6 +10,7 @@ import socket
 import time
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 from urllib.parse import quote
 
@@ -231,7 +232,13 @@ def test_the_heatmap_has_a_row_for_every_wait(incident, name):
     server, dashboard = incident.servers[name], incident.dashboards[name]["klock-node"]
     [panel] = panels(dashboard, "heatmap")
     query = interpolate(dashboard, panel["targets"][0]["expr"], __rate_interval="5m")
-    rows = sorted((float(row.labels["le"]), row.value) for row in server.query(query))
+
+    def whole_rows():
+        # VictoriaMetrics can show some of a new lock's buckets seconds before the others.
+        rows = sorted((float(row.labels["le"]), row.value) for row in server.query(query))
+        return all(low <= high + 1e-6 for (_, low), (_, high) in pairwise(rows)) and rows
+
+    rows = wait_for(whole_rows, "each row to include those below it", pause=0.5)
     classic = incident.servers["prometheus-2"].query("count by (le) (klock_wait_seconds_bucket)")
     assert [bound for bound, _ in rows] == sorted(float(row.labels["le"]) for row in classic)
     # The stall is in the top row, and the top row's total is that of all waits.
