@@ -27,7 +27,7 @@ def assert_series_bounded(scrape):
 def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seconds):
     exporter = start_exporter(quick_harvest=seconds < 60)
     warnings = node.kernel_warnings()
-    earlier, resident = exporter.scrape(), []
+    earlier, peaks = exporter.scrape(), []
     with ThreadPoolExecutor() as pool:
         load = pool.submit(stress, node, STRESSORS, seconds, workers=2)
         for number in itertools.takewhile(lambda _: not load.done(), itertools.count()):
@@ -39,17 +39,18 @@ def test_memory_stays_flat_and_series_bounded(node, cgroup, start_exporter, seco
             scrape.check_follows(earlier)
             assert_series_bounded(scrape)
             earlier = scrape
-            resident.append(exporter.resident_bytes())
+            # The kernel's own record: a harvest's peak lasts milliseconds, and samples miss it.
+            peaks.append(exporter.resident_bytes(peak=True))
         load.result()
 
     assert earlier.total("klock_reason_blocked_seconds_total") > 0
     assert earlier.total("klock_wait_cause_seconds_total", cause="user_space") > 0
-    assert max(resident) + earlier.value("klock_bpf_map_bytes") <= 48 * MIB
+    assert max(peaks) + earlier.value("klock_bpf_map_bytes") <= 48 * MIB
     if seconds >= 60:  # a short run is still filling its tables
-        half = len(resident) // 2
-        print(f"peaks: {max(resident[:half]) / MIB:.2f} and {max(resident[half:]) / MIB:.2f} MiB, "
+        half = len(peaks) // 2
+        print(f"peaks: {max(peaks[:half]) / MIB:.2f} and {max(peaks[half:]) / MIB:.2f} MiB, "
               f"plus {earlier.value('klock_bpf_map_bytes') / MIB:.2f} of maps")
-        assert max(resident[half:]) - max(resident[:half]) <= MIB, resident[::len(resident) // 20]
+        assert max(peaks[half:]) - max(peaks[:half]) <= MIB, peaks[::len(peaks) // 20]
     assert set(node.kernel_warnings()) <= set(warnings)
 
 
