@@ -143,6 +143,29 @@ TEST(scarcer_releases_stand_for_holds_further_off)
     assert_ptr_equal(owner(&rig), rig.first.stack);
 }
 
+TEST(a_spinner_gets_a_release_while_ticks_are_too_few_to_stand_for_its_owner)
+{
+    RIG;
+    struct period hold = {ago(&rig, 25), ago(&rig, 15)};
+
+    rig.wait->slept = false;
+    rig.share->owner.tid = rig.first.tid;
+    tick(&rig, 50, &rig.second);
+    holders_add_release(&rig.holders, rig.wait->address, hold, &rig.first, 3);
+    assert_ptr_equal(owner(&rig), rig.first.stack);
+}
+
+TEST(a_spinner_gets_a_tick_in_its_wait_before_a_release)
+{
+    RIG;
+    struct period hold = {ago(&rig, 25), ago(&rig, 15)};
+
+    rig.wait->slept = false;
+    tick(&rig, 5, &rig.second);
+    holders_add_release(&rig.holders, rig.wait->address, hold, &rig.first, 3);
+    assert_ptr_equal(owner(&rig), rig.second.stack);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +177,8 @@ int main(void)
         cmocka_unit_test(a_release_stands_only_for_the_holds_that_were_skipped),
         cmocka_unit_test(a_brief_release_stands_for_a_brief_hold_however_late_its_waiter_runs),
         cmocka_unit_test(scarcer_releases_stand_for_holds_further_off),
+        cmocka_unit_test(a_spinner_gets_a_release_while_ticks_are_too_few_to_stand_for_its_owner),
+        cmocka_unit_test(a_spinner_gets_a_tick_in_its_wait_before_a_release),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

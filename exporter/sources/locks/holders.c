@@ -217,6 +217,11 @@ static double claim_needed(const struct share *share)
                         : share->ns);
 }
 
+static void give_to_releases(holder_list releases, const struct wait *wait, struct share *share)
+{
+    give(share, draw(releases, wait, 0, claim_needed(share)), true);
+}
+
 static void assign(const struct holders *holders, struct wait *wait, unsigned cpus)
 {
     uint64_t near_ns = MAX(NEAR_NS, NEAR_SAMPLES * holders->release_period_ns);
@@ -230,10 +235,14 @@ static void assign(const struct holders *holders, struct wait *wait, unsigned cp
     for (unsigned i = 0; i < wait->share_count; i++) {
         struct share *share = (struct share *)&wait->shares[i];
 
-        if (!share->owner.stack && releases && (wait->slept || !ticks))
-            give(share, draw(around(releases, wait, near_ns), wait, 0, claim_needed(share)), true);
+        if (!share->owner.stack && releases && wait->slept)
+            give_to_releases(around(releases, wait, near_ns), wait, share);
         if (!share->owner.stack && ticks && wait->resource.type == LOCK_MUTEX)
             give_to_ticks(ticks, wait, share);
+        /* Ticks show best whom a spinner waited for, but a few do not stand for all holders. */
+        if (!share->owner.stack && releases && !wait->slept &&
+            (!ticks || ticks->count < ENOUGH_TICKS))
+            give_to_releases(around(releases, wait, near_ns), wait, share);
     }
 }
 
