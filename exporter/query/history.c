@@ -130,30 +130,53 @@ static void age_segments(struct history *history)
 
 /* A longer segment weighs more in a query, so it deserves more samples, up to a point: the longest
  * ones are also the oldest. */
-static double density(const struct segment *segment)
+static double weight(uint64_t ns)
 {
-    double seconds = ns_to_seconds(segment->end_ns - segment->start_ns);
+    return sqrt(fmin(fmax(ns_to_seconds(ns), 1), 30));
+}
 
-    return (double)segment->samples.count / sqrt(fmin(fmax(seconds, 1), 30));
+struct usage {
+    size_t bytes;
+    size_t densest; /* the place of the next segment to thin */
+    double density; /* its samples for its weight, or 0 if none can be thinned */
+};
+
+static struct usage usage_of(const struct history *history)
+{
+    struct usage usage = {0};
+
+    for (size_t i = 0; i < history->segments.count; i++) {
+        const struct segment *segment = history->segments.at[i];
+        double density =
+            (double)segment->samples.count / weight(segment->end_ns - segment->start_ns);
+
+        usage.bytes += segment->bytes;
+        if (segment->samples.count > FEWEST_SAMPLES && !segment->thinnest &&
+            density > usage.density) {
+            usage.densest = i;
+            usage.density = density;
+        }
+    }
+    return usage;
+}
+
+/* A batch may fill the room that is left, or be as dense as any segment. More would be thinned at
+ * once, and that takes a second copy of a burst. */
+static size_t samples_allowed(const struct history *history, const struct batch *batch)
+{
+    struct usage usage = usage_of(history);
+    size_t room = (SEGMENT_BYTES - usage.bytes) / sizeof(struct sample);
+    size_t fair = (size_t)(usage.density * weight(batch->end_ns - batch->start_ns));
+
+    return MIN(MAX(MAX(room, fair), FEWEST_SAMPLES), MOST_SAMPLES);
 }
 
 static void fit_budget(struct history *history)
 {
-    for (;;) {
-        const struct segment **densest = NULL;
-        size_t bytes = 0;
-
-        vec_for_each(segment, &history->segments) {
-            bytes += (*segment)->bytes;
-            if ((*segment)->samples.count > FEWEST_SAMPLES && !(*segment)->thinnest &&
-                (!densest || density(*segment) > density(*densest)))
-                densest = segment;
-        }
-        if (bytes <= SEGMENT_BYTES)
-            return;
-        if (densest)
-            rewrite(history, (size_t)(densest - history->segments.at), 1,
-                    (*densest)->samples.count / 2);
+    for (struct usage usage; (usage = usage_of(history)).bytes > SEGMENT_BYTES;) {
+        if (usage.density)
+            rewrite(history, usage.densest, 1,
+                    history->segments.at[usage.densest]->samples.count / 2);
         else
             forget_oldest(history);
     }
@@ -177,8 +200,11 @@ void history_add(struct history *history, const struct batch *batch)
     if (!history->end_ns)
         history->start_ns = batch->start_ns;
     history->end_ns = batch->end_ns;
-    if (batch->locks.count || batch->waits.count || batch->cgroups.count)
-        *vec_push(&history->segments) = segment_new(batch, MOST_SAMPLES);
+    if (batch->locks.count || batch->waits.count || batch->cgroups.count) {
+        const struct segment *segment = segment_new(batch, samples_allowed(history, batch));
+
+        *vec_push(&history->segments) = segment;
+    }
     age_segments(history);
     fit_budget(history);
 

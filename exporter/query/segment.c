@@ -117,12 +117,17 @@ static void retain_sample(struct segment *segment, struct map *counted, const st
     ((vec)->at = xrealloc((vec)->at, (vec)->capacity = (vec)->count, sizeof(*(vec)->at)), \
      (vec)->count * sizeof(*(vec)->at))
 
+static void fold(struct segment *segment)
+{
+    segment->samples.count = samples_fold(segment->samples.at, segment->samples.count);
+}
+
 static const struct segment *seal(struct draft *draft, size_t most_samples)
 {
     struct segment *segment = draft->segment;
     struct map counted = {0};
 
-    segment->samples.count = samples_fold(segment->samples.at, segment->samples.count);
+    fold(segment);
     segment->samples.count =
         samples_thin(segment->samples.at, segment->samples.count, most_samples);
     segment->thinnest = segment->samples.count > most_samples;
@@ -268,7 +273,11 @@ const struct segment *segment_merge(const struct segment *const *oldest_first, s
     struct draft draft = draft_new(oldest_first[0]->start_ns, oldest_first[count - 1]->end_ns,
                                    oldest_first[0]->exact);
 
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        /* Neighbours have most of their keys in common, so this keeps the draft small. */
+        if (i > 1)
+            fold(draft.segment);
         draft_segment(&draft, oldest_first[i]);
+    }
     return seal(&draft, most_samples);
 }
