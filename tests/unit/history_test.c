@@ -219,6 +219,31 @@ TEST(a_stall_reads_the_same_after_an_hour_of_storm)
     assert_int_equal(total_of(&everything, BY_THREAD, "waiter"), 500);
 }
 
+static size_t newest_samples(void)
+{
+    VIEW *view = history_view(history);
+
+    return view->segments.at[view->segments.count - 1]->samples.count;
+}
+
+static void add_distinct_waits(uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        add_wait("a.lock", 1000 + 2 * i, NS_PER_MS, 1);
+}
+
+TEST(a_batch_keeps_its_details_while_there_is_room_or_others_have_more)
+{
+    /* Each step leaves less room, and the last ones have only what thinning the others frees. */
+    for (unsigned step = 0; step < 14; step++) {
+        uint32_t count = step < 4 ? 4000 : 300;
+
+        add_distinct_waits(count);
+        harvest(1);
+        assert_int_equal(newest_samples(), count);
+    }
+}
+
 TEST(a_busy_node_with_many_minor_locks_remembers_its_hour)
 {
     add_incident();
@@ -435,6 +460,7 @@ int main(void)
         WITH_HISTORY(a_wait_counts_once_for_its_waiter_and_in_parts_for_its_owners),
         WITH_HISTORY(a_window_reaches_back_as_far_as_it_says),
         WITH_HISTORY(a_stall_reads_the_same_after_an_hour_of_storm),
+        WITH_HISTORY(a_batch_keeps_its_details_while_there_is_room_or_others_have_more),
         WITH_HISTORY(a_busy_node_with_many_minor_locks_remembers_its_hour),
         WITH_HISTORY(a_step_with_nothing_to_forget_does_not_push_out_the_oldest),
         WITH_HISTORY(a_noisy_workload_leaves_its_neighbours_their_stalls),
