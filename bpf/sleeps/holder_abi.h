@@ -4,6 +4,7 @@
 #include "bpf/shared/task_abi.h"
 
 #define TAKINGS 4096
+#define COMMON_IDS 4096 /* two containers have a higher thread id in common only by chance */
 
 /* What is held or wanted of a resource that can be held in parts, such as a file's bytes. */
 struct lock_range {
@@ -75,7 +76,8 @@ struct holder_search {
 struct holder_inquiry {
     struct held_note note;
     struct holder_search search;
-    __u64 takings_since_ns; /* when klock_flock and klock_fcntl were attached, or 0 */
+    __u64 takings_since_ns; /* when klock_flock, klock_fcntl and klock_exit were attached, or 0 */
+    __s64 boot_unix_ns;     /* the Unix time at which the programs' clock was 0 */
 };
 
 struct holder_request {

@@ -3,6 +3,7 @@
 
 #include "bpf/sleeps/mutex_owners.h"
 #include "bpf/sleeps/mutex_state.h"
+#include "bpf/sleeps/owner_exits.h"
 
 #define MUTEX_WAYS 4
 #define STILL_A_MUTEX_NS 1000000000 /* after it was last seen to be one */
@@ -152,6 +153,17 @@ static __always_inline struct mutex_state *storm_of_sleeper(__u64 task, __u32 sl
                : NULL;
 }
 
+/* The kernel wipes an exiting owner's id from a robust mutex, and from any shared one of musl's. */
+__noinline int is_owner_doubtful(__u64 waiter, __u64 owner, __u64 released_ns)
+{
+    struct futex_call call = futex_call_in(registers_of(waiter));
+    enum lock_layout layout = guess_layout(&call, false);
+    __u64 area = area_of_mutex(waiter, &call);
+
+    return area && layout != LAYOUT_GLIBC_ROBUST && layout != LAYOUT_MUSL &&
+           may_be_namesake(owner, pages_of_area(area), released_ns);
+}
+
 /* Who has a mutex as far as is known, or 0. An id may have passed to a thread that is newer. */
 static __always_inline __u64 mutex_holder(const struct mutex_state *state, __u64 waiter,
                                           __u32 most_sharers)
@@ -163,5 +175,7 @@ static __always_inline __u64 mutex_holder(const struct mutex_state *state, __u64
                  : state->seen_id      ? find_mutex_owner(waiter, state->seen_id, most_sharers)
                                        : 0;
 
-    return task && memory_of(task) && birth_ns_of(task) <= mutex_named_ns(state) ? task : 0;
+    if (!task || !memory_of(task) || birth_ns_of(task) > mutex_named_ns(state))
+        return 0;
+    return mutex_is_seen(state) && is_owner_doubtful(waiter, task, state->released_ns) ? 0 : task;
 }

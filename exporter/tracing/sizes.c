@@ -47,7 +47,8 @@ uint64_t sizes_bytes(const struct table_sizes *sizes)
            sizes->cgroups *
                (sizeof(struct cgroup_entry) + sizes->shards * sizeof(struct cgroup_totals)) +
            sizes->ring * sizeof(struct record) +
-           (NAME_CACHE_SIZE + UNSAMPLED_PLACES) * sizeof(__u64) + TAKINGS * sizeof(struct taking) +
-           MUTEXES * sizeof(struct mutex_state) + INSTANCE_COUNT * sizeof(struct instance) +
-           sizeof(struct control) + sizeof(struct lock_places);
+           (NAME_CACHE_SIZE + UNSAMPLED_PLACES + COMMON_IDS) * sizeof(__u64) +
+           TAKINGS * sizeof(struct taking) + MUTEXES * sizeof(struct mutex_state) +
+           INSTANCE_COUNT * sizeof(struct instance) + sizeof(struct control) +
+           sizeof(struct lock_places);
 }

@@ -185,13 +185,21 @@ def test_a_holder_that_has_exited_is_not_named_and_leaves_a_stall(shared_exporte
     assert stalled_seconds(exporter, cast.path("app")) > 1
 
 
+def with_id(number, thread):
+    """Tests that run side by side need different ids. Those of lower ones stay to the end."""
+    return "filler:w;" * (number - 2) + thread
+
+
 @pytest.mark.guests("6.1")
 def test_containers_that_share_a_mutex_are_told_apart(shared_exporter, cast, shared_file):
-    """The holder, the victim and the stranger all have the same id."""
+    """The holder, the victim and the stranger all have the same id. So had one that is long gone."""
     exporter = shared_exporter()
-    cast.start("stranger", "stranger:w", CONTAINER)
-    cast.start("holder", "holder:x0,n,w,u0", CONTAINER, file=shared_file)
-    cast.start("victim", "victim:a1,x0,u0", CONTAINER, file=shared_file)
+    cast.start("gone", with_id(20, "gone:w"), CONTAINER)
+    cast.finish("gone")
+    exporter.settle()  # a file's time is no finer than a tick
+    cast.start("stranger", with_id(20, "stranger:w"), CONTAINER)
+    cast.start("holder", with_id(20, "holder:x0,n,w,u0"), CONTAINER, file=shared_file)
+    cast.start("victim", with_id(20, "victim:a1,x0,u0"), CONTAINER, file=shared_file)
     cast.await_sleepers("victim")
     time.sleep(2)
     [wait] = mutex_waits(exporter, cast.path("victim"))
@@ -200,6 +208,37 @@ def test_containers_that_share_a_mutex_are_told_apart(shared_exporter, cast, sha
     waited = cast.finish("victim")["victim"]
     assert blamed(exporter, cast.path("victim"), "culprit_cgroup")[
         cast.path("holder")] == pytest.approx(waited, rel=0.1)
+
+
+@pytest.mark.guests("6.12")
+@pytest.mark.parametrize("twin", ["twin:w", "twin:a1,x0"])
+@pytest.mark.parametrize("order", ["successor", "neighbour", "before the exporter"])
+def test_a_container_that_exits_with_a_mutex_leaves_no_blame_to_its_twin(
+        request, cast, shared_file, order, twin):
+    is_unseen = order == "before the exporter"
+    exporter = None if is_unseen else request.getfixturevalue("shared_exporter")()
+    cast.start("gone", "gone:x0,n,w", CONTAINER, file=shared_file)
+    if order != "neighbour":
+        cast.finish("gone")
+    cast.start("twin", twin, CONTAINER, file=shared_file)
+    if order == "neighbour":
+        cast.finish("gone")
+    cast.start("third", "third:a1,x0", file=shared_file)
+    cast.await_sleepers("third")
+    exporter = exporter or request.getfixturevalue("start_exporter")()
+    waits = mutex_waits(exporter, cast.cgroup.path)
+    assert "third" in {wait["waiter"]["comm"] for wait in waits}
+    assert {(*names(wait), wait["cause"]) for wait in waits} == {("user_lock",)}, waits
+
+
+def test_a_robust_mutex_names_its_holder_whoever_has_exited(shared_exporter, cast, shared_file):
+    exporter, options = shared_exporter(), {"file": shared_file, "sort": "robust"}
+    cast.start("holder", "holder:x0,n,w,u0", CONTAINER, **options)
+    cast.start("gone", "gone:w", CONTAINER, **options)
+    cast.finish("gone")
+    cast.start("victim", "victim:a1,x0,u0", **options)
+    cast.await_sleepers("victim")
+    assert [names(wait) for wait in mutex_waits(exporter, cast.path("victim"))] == [["holder"]]
 
 
 def test_a_forged_mutex_blames_no_one_that_does_not_share_it(shared_exporter, cast, shared_file):

@@ -21,8 +21,8 @@ struct held {
     uint64_t search_due_ns;
 };
 
-static const char *const programs_needed[] = {"klock_flock", "klock_fcntl", "klock_find_holder",
-                                              "klock_search"};
+static const char *const programs_needed[] = {"klock_flock", "klock_fcntl", "klock_exit",
+                                              "klock_find_holder", "klock_search"};
 
 /* The reasons that have such holders, and what the programs call them. */
 static const enum sleep_clue clues[REASONS] = {
@@ -52,13 +52,15 @@ static int attach(void *state, struct source_context *context)
 
     if (!missing && (programs_fd(programs, "klock_find_holder") < 0 ||
                      programs_attach(programs, "klock_flock") < 0 ||
-                     programs_attach(programs, "klock_fcntl") < 0))
+                     programs_attach(programs, "klock_fcntl") < 0 ||
+                     programs_attach(programs, "klock_exit") < 0))
         missing = PROGRAM_REFUSED;
     status_set(&context->status, FEATURE_OWNER_PROGRAMS, missing);
     if (missing)
         return 0;
     held->inquiry = programs_variable(programs, "holder_inquiry");
     held->inquiry->takings_since_ns = clock_now_ns();
+    held->inquiry->boot_unix_ns = clock_boot_unix_ns();
     return 0;
 }
 
@@ -151,6 +153,8 @@ static void look(void *state, struct source_context *context, struct in_flight *
     CLEANUP(map_free) struct map queues = {0};
     unsigned left = held->inquiry ? MOST_INQUIRIES : 0;
 
+    if (held->inquiry) /* the wall clock may have been set */
+        held->inquiry->boot_unix_ns = clock_boot_unix_ns();
     map_for_each(struct search_pause, pause, &held->pauses)
         if (pause->until_ns + WALK_BURST_NS < in_flight->scanned_ns)
             map_remove(&held->pauses, pause);
