@@ -3,8 +3,6 @@
 
 #include "base/map.h"
 
-struct bpf_object;
-
 /* The builds of the programs, richest first. */
 enum build {
     BUILD_SLAB_KFUNC,
@@ -20,7 +18,7 @@ struct mapping {
 
 struct programs {
     struct map wanted, sizes, constants; /* by name */
-    VEC(struct bpf_object *) objects;    /* the first owns the tables */
+    struct map tables, offsets;          /* by name, once loaded; the second is of variables */
     VEC(struct mapping) mappings;
     VEC(const char *) attached;
     char *variables;
@@ -38,7 +36,7 @@ int programs_load(struct programs *programs, enum build richest);
 
 /* After loading. NULL or a negative number if there is no such thing. */
 enum build programs_build(const struct programs *programs, const char *name);
-void *programs_table(struct programs *programs, const char *table);
+void *programs_table(struct programs *programs, const char *name);
 void *programs_variable(struct programs *programs, const char *name);
 int programs_fd(const struct programs *programs, const char *name);
 /* Returns the link's descriptor, or a negative errno. `name` is a string constant. */
