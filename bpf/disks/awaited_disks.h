@@ -7,21 +7,35 @@
 #define LAST_REQUESTS 2048
 #define MOMENT_SHIFT 7 /* jiffies: from an eighth of a second to a little over one */
 
-/* It changes once a moment at most, so that a storm of requests only reads it. */
+/* It changes once a moment and with each sleep, so that a storm of requests mostly reads it. */
 struct last_request {
     __u64 disk;
-    __u32 tid, moment;
+    __u32 tid;
+    __u32 moment, sleeps;
 };
 
 struct last_request last_requests[LAST_REQUESTS];
 
-static __always_inline void note_request(__u64 disk, __u32 tid, __u64 jiffy)
+static __always_inline void note_request(__u64 disk, const struct task_struct *task, __u64 jiffy)
 {
-    struct last_request *last = &last_requests[tid % LAST_REQUESTS];
-    __u32 moment = jiffy >> MOMENT_SHIFT;
+    struct last_request now = {disk, task->pid, jiffy >> MOMENT_SHIFT, task->nvcsw};
+    struct last_request *last = &last_requests[now.tid % LAST_REQUESTS];
 
-    if (unlikely(last->disk != disk || last->tid != tid || last->moment != moment))
-        *last = (struct last_request){disk, tid, moment};
+    if (last->disk != disk || last->tid != now.tid || last->moment != now.moment ||
+        last->sleeps != now.sleeps)
+        *last = now;
+}
+
+/* The disk that got a request from a task just before its present sleep, or 0. One that a limit
+ * holds back has not got there. */
+static __always_inline __u64 disk_just_asked(__u64 task)
+{
+    const struct last_request *last = &last_requests[tid_of(task) % LAST_REQUESTS];
+
+    return last->tid == tid_of(task) &&
+                   (__u32)PEEK(struct task_struct, task, nvcsw) == last->sleeps + 1
+               ? last->disk
+               : 0;
 }
 
 /* That of its page or its file. A journal's thread has neither, and the files of an overlay or of

@@ -119,7 +119,7 @@ PROGRAM(klock_request, "tp_btf/block_bio_queue", TIMED_REQUEST)
     /* What is neither a read nor a write, such as a discard, has a size but moves no data. */
     if ((bio->bi_opf & BIO_OPERATION_MASK) <= OPERATION_WRITE)
         work += bio->bi_iter.bi_size;
-    note_request(disk, bpf_get_current_task_btf()->pid, jiffy);
+    note_request(disk, bpf_get_current_task_btf(), jiffy);
     if (may_send_for_ring(bpf_get_current_task_btf()))
         note_ring_request(ADDRESS_OF(arguments[0]), disk, jiffy);
     if (!settings.owners || !settings.cgroups)

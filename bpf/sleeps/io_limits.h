@@ -1,6 +1,7 @@
 /* io.max holds back the request and not the task, whose stack is that of any other I/O. */
 #pragma once
 
+#include "bpf/disks/awaited_disks.h"
 #include "bpf/shared/disks.h"
 #include "bpf/shared/syscalls.h"
 
@@ -89,7 +90,8 @@ __noinline int is_held_by_io_limit(__u64 task, __u64 inode, __u64 wait_ns)
         wait_ns <= sleep_settings.jiffy_ns)
         return false;
 
-    __u64 jiffy = bpf_jiffies64() - wait_ns / 2 / sleep_settings.jiffy_ns, disk = disk_of(inode);
+    __u64 jiffy = bpf_jiffies64() - wait_ns / 2 / sleep_settings.jiffy_ns;
+    __u64 disk = disk_of(inode) ?: disk_just_asked(task);
     __u64 cgroup = read_word(
         ADDRESS_IN(struct task_struct, task, cgroups) + OFFSET_IN(struct css_set, subsys) +
         bpf_core_enum_value(enum cgroup_subsys_id, io_cgrp_id) * sizeof(void *));

@@ -192,7 +192,7 @@ def with_id(number, thread):
 
 @pytest.mark.guests("6.1")
 def test_containers_that_share_a_mutex_are_told_apart(shared_exporter, cast, shared_file):
-    """The holder, the victim and the stranger all have the same id. So had one that is long gone."""
+    """The holder, the victim and the stranger all have the same id, as had one that is gone."""
     exporter = shared_exporter()
     cast.start("gone", with_id(20, "gone:w"), CONTAINER)
     cast.finish("gone")

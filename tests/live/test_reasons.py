@@ -99,9 +99,11 @@ def test_a_writer_that_is_throttled_waits_for_writeback(node, shared_exporter, c
 
 
 @pytest.mark.guests("6.12", host=False)
-@pytest.mark.parametrize("limit", ["io.cost", "io.max"])
-def test_a_quick_disk_behind_a_limit_is_io_limit(node, shared_exporter, cgroup, limit):
+@pytest.mark.parametrize("limit, fs", [("io.cost", "ext4"), ("io.max", "ext4"),
+                                       pytest.param("io.max", "btrfs", marks=pytest.mark.slow)])
+def test_a_quick_disk_behind_a_limit_is_io_limit(node, shared_exporter, cgroup, limit, fs):
     """io.max holds back the request and not the task, whose stack is that of any other read."""
+    load_drivers(node, fs)
     enable_controller(cgroup, "io")
     victim = cgroup.child("victim")
     prepare = {
@@ -112,7 +114,8 @@ def test_a_quick_disk_behind_a_limit_is_io_limit(node, shared_exporter, cgroup, 
     # The device outlives the test. What the limit lets through still waits a little for the disk.
     try:
         change, _ = check(shared_exporter(), victim, "read",
-                          {"direct": True, "ms": 0, "prepare": prepare}, ["io_limit", "disk"])
+                          {"direct": True, "ms": 0, "prepare": prepare, "fs": fs},
+                          ["io_limit", "disk"])
     finally:
         node.shell('while read -r device _; do echo "$device enable=0" > "$1"; done < "$1"',
                    f"{node.cgroup_root}/io.cost.qos")
@@ -122,12 +125,14 @@ def test_a_quick_disk_behind_a_limit_is_io_limit(node, shared_exporter, cgroup, 
 
 @pytest.mark.guests("6.12", host=False)
 def test_a_limit_on_one_disk_is_not_blamed_for_another(node, shared_exporter, cgroup):
+    load_drivers(node, "overlay", "btrfs")
     enable_controller(cgroup, "io")
     exporter, both = shared_exporter(), cgroup.child("both")
     with held(node, "blocked-read", victim=both, direct=True, ms=0,
               prepare=f'echo "$1 riops=10" > {both.directory}/io.max') as limited:
         unlimited = [play(node, "blocked-read", seconds=SECONDS, victim=both, ms=100, **options)
-                     for options in ({"direct": True}, {})]
+                     for options in ({"direct": True}, {}, {"fs": "btrfs", "direct": True},
+                                     {"file": "merged/data", "prepare": OVERLAY, "direct": True})]
     exporter.settle()
 
     def reasons(truth):
